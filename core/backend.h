@@ -1,0 +1,27 @@
+// The device registry: what a back end provides besides its kernels.
+#pragma once
+
+#include <reel/core/device.h>
+
+#include <cstddef>
+#include <string>
+
+namespace reel {
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual int device_count() const = 0;
+  virtual std::string describe(int device) const = 0;
+
+  /// A handle to new memory, or null if there is none to be had. Only the caching allocator calls these.
+  virtual void* allocate(int device, std::size_t bytes) = 0;
+  virtual void free(int device, void* handle) noexcept = 0;
+};
+
+/// The back end for a type of device, loaded on first use; null if this build or machine has none.
+/// The runtime defines this, being the one place that knows every back end.
+Backend* find_backend(DeviceType type);
+
+}  // namespace reel

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+
+namespace reel {
+
+/// The size of one axis: a number, or an expression in named symbols such as `Dim("batch") * 4`.
+/// Equal names mean equal sizes. Only tensors without data can have symbolic dims.
+class Dim {
+ public:
+  constexpr Dim() = default;
+  template <std::integral Integer>
+  constexpr Dim(Integer size) : code_(static_cast<std::int64_t>(size)) {
+    if (is_symbolic()) code_ = kLowest;
+  }
+  explicit Dim(const std::string& symbol);
+
+  constexpr bool is_symbolic() const { return code_ < kLowest; }
+
+  /// The number. A symbolic dim has none, which is a NoDataError.
+  operator std::int64_t() const {
+    if (is_symbolic()) throw_symbolic();
+    return code_;
+  }
+
+  /// The number, or an id for the expression; equal dims have equal codes.
+  constexpr std::int64_t code() const { return code_; }
+
+ private:
+  friend struct DimAlgebra;
+  static constexpr std::int64_t kLowest = INT64_MIN + INT32_MAX;  // codes below this name expressions
+
+  [[noreturn]] void throw_symbolic() const;
+
+  std::int64_t code_ = 0;
+};
+
+namespace detail {
+template <class A, class B>
+concept DimOperands =
+    (std::same_as<A, Dim> && (std::same_as<B, Dim> || std::integral<B>)) || (std::integral<A> && std::same_as<B, Dim>);
+
+Dim add_dims(Dim a, Dim b);
+Dim multiply_dims(Dim a, Dim b);
+Dim divide_dims(Dim a, Dim b);
+}  // namespace detail
+
+template <class A, class B>
+  requires detail::DimOperands<A, B>
+constexpr bool operator==(A a, B b) {
+  return Dim(a).code() == Dim(b).code();
+}
+
+template <class A, class B>
+  requires detail::DimOperands<A, B>
+Dim operator+(A a, B b) {
+  return detail::add_dims(a, b);
+}
+
+template <class A, class B>
+  requires detail::DimOperands<A, B>
+Dim operator-(A a, B b) {
+  return detail::add_dims(a, detail::multiply_dims(b, -1));
+}
+
+/// A product past 64 bits is a ShapeError.
+template <class A, class B>
+  requires detail::DimOperands<A, B>
+Dim operator*(A a, B b) {
+  return detail::multiply_dims(a, b);
+}
+
+/// Rounds down.
+template <class A, class B>
+  requires detail::DimOperands<A, B>
+Dim operator/(A a, B b) {
+  return detail::divide_dims(a, b);
+}
+
+std::string to_string(Dim dim);
+std::ostream& operator<<(std::ostream& out, Dim dim);
+
+}  // namespace reel

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <reel/core/op.h>
+
+namespace reel {
+
+/// Whether the elements lie in memory in this order, with no gaps.
+bool has_layout(const Tensor& x, Layout layout);
+
+/// The same values in the given order in memory; `x` itself if it has that layout already.
+/// Layouts change speed, never results: weights are fastest as `Layout::filters_last`.
+Tensor with_layout(const Tensor& x, Layout layout);
+
+}  // namespace reel

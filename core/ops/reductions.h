@@ -1,0 +1,49 @@
+// Reductions over one axis, several (`{0, 2}`) or, if none is given, all. `keepdim` leaves them with size 1.
+#pragma once
+
+#include <reel/core/tensor.h>
+
+#include <cstdint>
+
+namespace reel {
+
+/// Integers and bools sum to int64. Long sums keep their accuracy along every axis.
+Tensor sum(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
+/// Of floating-point tensors only. The mean of nothing is NaN.
+Tensor mean(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
+
+struct VarianceOptions {
+  /// Divides by the count less this: 1 for a sample's estimate, 0 for a population's variance.
+  std::int64_t correction = 1;
+  bool keepdim = false;
+};
+Tensor var(const Tensor& x, const Ints& axes = {}, const VarianceOptions& options = {});
+
+/// NaN wins, and tied elements share the gradient evenly.
+Tensor amax(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
+Tensor amin(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
+Tensor max(const Tensor& x);
+Tensor min(const Tensor& x);
+
+struct ValuesAndIndices {
+  Tensor values;
+  Tensor indices;
+};
+
+/// Of tied elements, the first is chosen and gets all of the gradient.
+ValuesAndIndices max(const Tensor& x, std::int64_t axis, bool keepdim = false);
+ValuesAndIndices min(const Tensor& x, std::int64_t axis, bool keepdim = false);
+
+/// The position of the first extreme; without an axis, in the flattened tensor.
+Tensor argmax(const Tensor& x);
+Tensor argmax(const Tensor& x, std::int64_t axis, bool keepdim = false);
+Tensor argmin(const Tensor& x);
+Tensor argmin(const Tensor& x, std::int64_t axis, bool keepdim = false);
+
+Tensor any(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
+Tensor all(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
+
+/// Undoes broadcasting: sums over the axes along which `shape` would be expanded to `x`'s.
+Tensor sum_to(const Tensor& x, const Shape& shape);
+
+}  // namespace reel

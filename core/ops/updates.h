@@ -1,0 +1,45 @@
+// The fused steps behind the optimizers, with PyTorch's arithmetic. Each updates many parameters in one op, and is
+// never recorded. All that changes from step to step lives in tensors, the learning rate too: it has one element,
+// float32 or float64. Moments have their parameter's shape and dtype, or float32 for a half-precision parameter.
+#pragma once
+
+#include <reel/core/tensor.h>
+
+#include <cstdint>
+#include <vector>
+
+namespace reel {
+
+struct SgdSlot {
+  Tensor parameter;
+  Tensor gradient;
+  Tensor velocity = {};  ///< Starts at zero; needed only with momentum.
+};
+
+struct SgdRule {
+  double momentum = 0;
+  double weight_decay = 0;
+  bool nesterov = false;
+};
+
+void sgd_update(const std::vector<SgdSlot>& slots, const Tensor& lr, const SgdRule& rule = {});
+
+struct AdamSlot {
+  Tensor parameter;
+  Tensor gradient;
+  Tensor mean;         ///< Of the gradient; starts at zero.
+  Tensor mean_square;  ///< Likewise.
+  Tensor step;         ///< One int64 that starts at zero, and that the update raises.
+};
+
+struct AdamRule {
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double eps = 1e-8;
+  double weight_decay = 0;
+  bool decoupled = false;  ///< Shrinks the parameter itself, as AdamW does, instead of adding to the gradient.
+};
+
+void adam_update(const std::vector<AdamSlot>& slots, const Tensor& lr, const AdamRule& rule = {});
+
+}  // namespace reel

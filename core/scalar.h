@@ -1,0 +1,35 @@
+#pragma once
+
+#include <reel/core/dim.h>
+#include <reel/core/dtype.h>
+
+#include <concepts>
+#include <cstdint>
+
+namespace reel {
+
+/// A C++ number that remembers whether it was a bool, an integer or a float.
+class Scalar {
+ public:
+  template <std::floating_point Real>
+  constexpr Scalar(Real value) : real_(static_cast<double>(value)), dtype_(float32) {}
+  template <std::integral Integer>
+  constexpr Scalar(Integer value)
+      : real_(static_cast<double>(value)),
+        integer_(static_cast<std::int64_t>(value)),
+        dtype_(std::same_as<Integer, bool> ? bool_ : int64) {}
+  Scalar(Dim size) : Scalar(static_cast<std::int64_t>(size)) {}
+
+  /// The dtype of a tensor made from it: bool, int64 or float32.
+  constexpr DType dtype() const { return dtype_; }
+  constexpr double real() const { return real_; }
+  /// The exact value of an integer or a bool; 0 for a float.
+  constexpr std::int64_t integer() const { return integer_; }
+
+ private:
+  double real_;
+  std::int64_t integer_ = 0;
+  DType dtype_;
+};
+
+}  // namespace reel

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <reel/core/tensor.h>
+
+#include <cstddef>
+#include <initializer_list>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace reel {
+
+/// Named tensors, in the order in which they were added.
+class TensorDict {
+ public:
+  using Entry = std::pair<std::string, Tensor>;
+
+  TensorDict();
+  TensorDict(std::initializer_list<Entry> entries);
+  TensorDict(const TensorDict& other);
+  TensorDict(TensorDict&& other) noexcept;
+  TensorDict& operator=(TensorDict other) noexcept;
+  ~TensorDict();
+
+  /// Adds a tensor, or replaces the one of that name.
+  void set(const std::string& name, Tensor tensor);
+  /// A missing name is a ValueError that lists the names present.
+  const Tensor& at(const std::string& name) const;
+  bool contains(const std::string& name) const;
+
+  std::size_t size() const { return entries_.size(); }
+  bool empty() const { return entries_.empty(); }
+  const Entry* begin() const { return entries_.data(); }
+  const Entry* end() const { return entries_.data() + entries_.size(); }
+
+ private:
+  std::vector<Entry> entries_;
+  std::map<std::string, std::size_t> positions_;
+};
+
+}  // namespace reel

@@ -1,0 +1,7 @@
+// The whole of reel.
+#pragma once
+
+#include <reel/autograd/grad.h>
+#include <reel/autograd/gradcheck.h>
+#include <reel/core/core.h>
+#include <reel/core/dispatch.h>
