@@ -7,12 +7,14 @@
 
 namespace reel::io {
 
+/// Text stored beside the tensors, in UTF-8.
 using Metadata = std::map<std::string, std::string>;
 
-/// Writes through a temporary file and a rename, so that `path` never holds half a file.
+/// Writes through a temporary file and a rename, so that `path` never holds half a file and a failure leaves the
+/// earlier one whole. The tensors may have any strides and lie on any device; tied ones are each written in full.
 void save_safetensors(const std::string& path, const TensorDict& tensors, const Metadata& metadata = {});
 
-/// The file's tensors, on the CPU.
+/// The file's tensors, on the CPU and in the header's order. Integer types that reel lacks are widened.
 TensorDict load_safetensors(const std::string& path);
 
 /// The file's metadata alone.

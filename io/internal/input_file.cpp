@@ -1,0 +1,47 @@
+#include <reel/io/internal/input_file.h>
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+namespace reel::io {
+
+InputFile::InputFile(std::string path) : path_(std::move(path)) {
+  if (path_.find('\0') != std::string::npos) fail<IOError>("cannot read ", excerpt(path_), ": the name has a NUL");
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  descriptor_.reset(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status = {};
+  if (!descriptor_.is_open() || ::fstat(descriptor(), &status) != 0) reject(system_reason());
+  if (!S_ISREG(status.st_mode)) reject(S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a regular file");
+  size_ = status.st_size;
+}
+
+void InputFile::read_at(std::int64_t offset, void* destination, std::int64_t count) const {
+  constexpr std::int64_t kLargestRead = 1 << 30;
+  for (std::int64_t done = 0; done < count;) {
+    const ssize_t got = ::pread(descriptor(), static_cast<char*>(destination) + done,
+                                std::min(count - done, kLargestRead), offset + done);
+    if (got == 0) reject("it is cut off at byte ", offset + done);
+    if (got < 0 && errno != EINTR) reject(system_reason());
+    if (got > 0) done += got;
+  }
+}
+
+bool InputFile::starts_with(std::string_view magic) const {
+  if (size_ < std::ssize(magic)) return false;
+  std::string start(magic.size(), '\0');
+  read_at(0, start.data(), std::ssize(start));
+  return start == magic;
+}
+
+std::string excerpt(std::string_view text) {
+  constexpr std::size_t kLongest = 120;
+  std::size_t length = std::min(text.size(), kLongest);
+  while (length > 0 && length < text.size() && (text[length] & 0xC0) == 0x80) --length;  // keep UTF-8 whole
+  std::string shown(text.substr(0, length));
+  std::ranges::replace_if(shown, [](unsigned char byte) { return byte < 0x20 || byte == 0x7F; }, '?');
+  return message("'", shown, length < text.size() ? "...'" : "'");
+}
+
+}  // namespace reel::io

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <reel/core/internal/fail.h>
+#include <reel/io/internal/descriptor.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace reel::io {
+
+/// A regular file that is open for reading. Every failure is an IOError that names it.
+class InputFile {
+ public:
+  explicit InputFile(std::string path);
+
+  std::int64_t size() const { return size_; }
+  int descriptor() const { return descriptor_.get(); }
+
+  /// Reads exactly `count` bytes.
+  void read_at(std::int64_t offset, void* destination, std::int64_t count) const;
+  bool starts_with(std::string_view magic) const;
+
+  /// Refuses the file, for the reason that the parts spell.
+  template <class... Parts>
+  [[noreturn]] void reject(const Parts&... reason) const {
+    fail<IOError>("cannot read '", path_, "': ", reason...);
+  }
+
+ private:
+  std::string path_;
+  Descriptor descriptor_;
+  std::int64_t size_ = 0;
+};
+
+/// Text from a file, made fit for a message: in quotes, short, and free of control characters.
+std::string excerpt(std::string_view text);
+
+}  // namespace reel::io

@@ -1,0 +1,5 @@
+// Reading and writing files.
+#pragma once
+
+#include <reel/io/idx.h>
+#include <reel/io/safetensors.h>
