@@ -5,3 +5,5 @@
 #include <reel/autograd/gradcheck.h>
 #include <reel/core/core.h>
 #include <reel/core/dispatch.h>
+#include <reel/data/data.h>
+#include <reel/io/io.h>
