@@ -1,0 +1,41 @@
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/reel")
+set(staging_folder "${PROJECT_BINARY_DIR}/package")
+
+# The run path keeps the build of OpenBLAS that was linked, whichever the system's alternatives select later.
+set_target_properties(reel PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS reel EXPORT reelTargets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+
+install(FILES runtime/reel.h DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/reel")
+foreach(folder IN LISTS REEL_FOLDERS)
+  if(folder IN_LIST REEL_BACK_ENDS)
+    continue()
+  endif()
+  file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/${folder}/*.h")
+  list(FILTER headers EXCLUDE REGEX "/internal/|^runtime/reel\\.h$")
+  foreach(header IN LISTS headers)
+    cmake_path(GET header PARENT_PATH parent)
+    install(FILES "${header}" DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/reel/${parent}")
+  endforeach()
+endforeach()
+install(FILES LICENSE DESTINATION "${CMAKE_INSTALL_DOCDIR}")
+
+# find_package(reel)
+install(EXPORT reelTargets NAMESPACE reel:: DESTINATION "${package_folder}")
+write_basic_package_version_file("${staging_folder}/reelConfigVersion.cmake" COMPATIBILITY SameMajorVersion)
+install(FILES cmake/reelConfig.cmake "${staging_folder}/reelConfigVersion.cmake" DESTINATION "${package_folder}")
+
+# pkg-config reel. Its paths start from the file's own folder, so that the install can be moved.
+file(RELATIVE_PATH pc_prefix "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_PREFIX}")
+string(REGEX REPLACE "/$" "" pc_prefix "${pc_prefix}")
+file(RELATIVE_PATH pc_libdir "${CMAKE_INSTALL_PREFIX}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+file(RELATIVE_PATH pc_includedir "${CMAKE_INSTALL_PREFIX}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+if(NOT BUILD_SHARED_LIBS)
+  install(FILES cmake/Dependencies.cmake DESTINATION "${package_folder}")
+  set(pc_requires "libhwy openblas spdlog zlib")
+  set(pc_libs "${OpenMP_CXX_FLAGS} -l${CMAKE_DL_LIBS}")
+endif()
+configure_file(cmake/reel.pc.in "${staging_folder}/reel.pc" @ONLY)
+install(FILES "${staging_folder}/reel.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")

@@ -1,0 +1,6 @@
+find_package(Python3 3.11 COMPONENTS Interpreter)
+if(NOT Python3_FOUND)
+  message(STATUS "No Python 3.11, so the scripts will not be tested")
+  return()
+endif()
+add_test(NAME scripts COMMAND Python3::Interpreter -B -m unittest discover -v -s "${CMAKE_CURRENT_SOURCE_DIR}")
