@@ -1,0 +1,6 @@
+// Optimizers.
+#pragma once
+
+#include <reel/optim/adam.h>
+#include <reel/optim/optimizer.h>
+#include <reel/optim/sgd.h>
