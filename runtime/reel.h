@@ -7,3 +7,5 @@
 #include <reel/core/dispatch.h>
 #include <reel/data/data.h>
 #include <reel/io/io.h>
+#include <reel/nn/nn.h>
+#include <reel/optim/optim.h>

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <reel/core/tensor_dict.h>
+#include <reel/nn/history.h>
+#include <reel/optim/optimizer.h>
+
+#include <concepts>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace reel::nn {
+
+class Layer;
+
+/// A `fit` in progress, as its callbacks see it.
+struct Training {
+  Layer& model;
+  optim::Optimizer& optimizer;
+  const History& history;                     ///< The epochs finished so far.
+  const std::vector<std::string>& log_names;  ///< The figures that each epoch logs.
+  std::int64_t epochs = 0;
+  std::int64_t batches = 0;  ///< In one epoch.
+  std::int64_t epoch = 0;    ///< Counted from 0.
+  std::int64_t batch = 0;    ///< Counted from 0 in each epoch.
+  bool stop = false;         ///< Set it to end training. An epoch that is cut short is still validated and logged.
+};
+
+/// Code that `fit` calls as it goes. Override the events that you need.
+class Callback {
+ public:
+  virtual ~Callback();
+
+  /// The model is built by now.
+  virtual void on_train_begin(Training& training);
+  virtual void on_epoch_begin(Training& training);
+  /// After the update. Reading the batch's `loss` waits for the device.
+  virtual void on_batch_end(Training& training, const Tensor& loss);
+  /// After validation.
+  virtual void on_epoch_end(Training& training, const Logs& logs);
+  /// Not called if `fit` throws.
+  virtual void on_train_end(Training& training);
+};
+
+/// A callback as `fit` takes it. A named one stays the caller's, and must outlive the call; a temporary is kept.
+class CallbackRef {
+ public:
+  CallbackRef(Callback& named) : callback_(&named) {}
+  template <std::derived_from<Callback> C>
+  CallbackRef(C&& temporary)  // NOLINT(bugprone-forwarding-reference-overload): the constraint admits only rvalues
+      : CallbackRef(std::make_shared<C>(std::forward<C>(temporary))) {}
+  template <std::derived_from<Callback> C>
+  CallbackRef(std::shared_ptr<C> shared) : owned_(std::move(shared)), callback_(owned_.get()) {}
+
+  Callback* get() const { return callback_; }
+
+ private:
+  std::shared_ptr<Callback> owned_;
+  Callback* callback_;
+};
+
+/// Which way a logged figure improves.
+enum class Goal : std::uint8_t {
+  automatic,  ///< Up for a name that ends in "accuracy", and down for any other.
+  minimize,
+  maximize
+};
+
+struct EarlyStoppingOptions {
+  std::string monitor = "val_loss";
+  double min_delta = 0;       ///< A smaller gain is no improvement.
+  std::int64_t patience = 0;  ///< Stops after this many epochs in a row without improvement; 0 acts as 1.
+  Goal goal = Goal::automatic;
+  bool restore_best_weights = false;  ///< Ends with the best epoch's weights, whether or not it stopped early.
+};
+
+/// Stops training once a figure no longer improves: `EarlyStopping({.patience = 3})`.
+class EarlyStopping : public Callback {
+ public:
+  explicit EarlyStopping(EarlyStoppingOptions options = {});
+
+  /// The best epoch of the latest `fit`, counted from 0.
+  std::optional<std::int64_t> best_epoch() const { return best_epoch_; }
+  /// The epoch after which it stopped the latest `fit`, if it did.
+  std::optional<std::int64_t> stopped_epoch() const { return stopped_epoch_; }
+
+  void on_train_begin(Training& training) override;
+  void on_epoch_end(Training& training, const Logs& logs) override;
+  void on_train_end(Training& training) override;
+
+ private:
+  EarlyStoppingOptions options_;
+  std::optional<double> best_;
+  std::optional<std::int64_t> best_epoch_;
+  std::optional<std::int64_t> stopped_epoch_;
+  TensorDict best_weights_;
+};
+
+struct CheckpointOptions {
+  std::string monitor = "val_loss";
+  Goal goal = Goal::automatic;
+  bool save_best_only = false;  ///< Saves only when the monitored figure is the best that this callback has seen.
+};
+
+/// Saves the weights after each epoch, for `load_weights`. The file is replaced whole, or not at all.
+class Checkpoint : public Callback {
+ public:
+  explicit Checkpoint(std::string path, CheckpointOptions options = {});
+
+  void on_train_begin(Training& training) override;
+  void on_epoch_end(Training& training, const Logs& logs) override;
+
+ private:
+  std::string path_;
+  CheckpointOptions options_;
+  std::optional<double> best_;
+};
+
+}  // namespace reel::nn

@@ -1,0 +1,84 @@
+#include <reel/nn/internal/batches.h>
+
+#include <reel/core/internal/fail.h>
+#include <reel/core/ops/random.h>
+#include <reel/core/ops/selection.h>
+#include <reel/nn/internal/arguments.h>
+#include <reel/nn/internal/layer_state.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace reel::nn::detail {
+namespace {
+
+template <class Function>
+Batch transformed(const Batch& batch, const Function& function) {
+  Batch result;
+  result.x.reserve(batch.x.size());
+  for (const Tensor& input : batch.x) result.x.push_back(function(input));
+  if (batch.y.defined()) result.y = function(batch.y);
+  return result;
+}
+
+Tensor checked(const char* who, const char* name, const Tensor& tensor, const Tensor& first_input) {
+  if (!tensor.defined()) fail<ValueError>(who, ": ", name, " is undefined");
+  if (tensor.ndim() == 0) fail<ShapeError>(who, ": ", name, " has no axes, but axis 0 must count the samples");
+  if (tensor.device().is_meta()) fail<NoDataError>(who, ": ", name, " has a shape but no values");
+  if (tensor.size(0) != first_input.size(0)) {
+    fail<ShapeError>(who, ": x ", first_input.shape(), " has ", first_input.size(0), " samples, but ", name, " ",
+                     tensor.shape(), " has ", tensor.size(0));
+  }
+  return tensor.detach();
+}
+
+}  // namespace
+
+Batch Batch::narrow(std::int64_t start, std::int64_t count) const {
+  return transformed(*this, [&](const Tensor& tensor) { return tensor.narrow(0, start, count); });
+}
+
+Batch checked_inputs(const char* who, const Tensors& x) {
+  if (x.list().empty()) fail<ValueError>(who, ": there is no input");
+  Batch samples;
+  for (const Tensor& input : x.list()) {
+    samples.x.push_back(checked(who, samples.x.empty() ? "x" : "another input", input, x.list().front()));
+  }
+  return samples;
+}
+
+Batch checked_samples(const char* who, const Tensors& x, const Tensor& y) {
+  Batch samples = checked_inputs(who, x);
+  samples.y = checked(who, "y", y, samples.x.front());
+  if (samples.size() == 0) fail<ShapeError>(who, ": x ", samples.x.front().shape(), " has no samples");
+  return samples;
+}
+
+Device device_for(const Layer& model, const Batch& samples) {
+  return placement_of(model).device.value_or(samples.x.front().device());
+}
+
+Batches::Batches(const char* who, Batch samples, std::int64_t batch_size, Device device)
+    : samples_(std::move(samples)), batch_size_(batch_size), device_(device) {
+  expect_at_least(who, "batch_size", batch_size, 1);
+}
+
+// No samples make one empty batch, so that the model still says what shape its output has.
+std::int64_t Batches::count() const { return std::max<std::int64_t>(samples_.size() - 1, 0) / batch_size_ + 1; }
+
+Batch Batches::operator[](std::int64_t index) const {
+  const std::int64_t start = index * batch_size_;
+  const std::int64_t size = std::min(batch_size_, samples_.size() - start);
+  if (!order_.defined()) {
+    return transformed(samples_, [&](const Tensor& tensor) { return tensor.narrow(0, start, size).to(device_); });
+  }
+  const Tensor rows = order_.narrow(0, start, size);
+  return transformed(
+      samples_, [&](const Tensor& tensor) { return index_select(tensor, 0, rows.to(tensor.device())).to(device_); });
+}
+
+void Batches::shuffle() {
+  if (count() > 1) order_ = randperm(samples_.size()).to(samples_.x.front().device());
+}
+
+}  // namespace reel::nn::detail

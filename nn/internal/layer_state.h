@@ -1,0 +1,72 @@
+// What a Layer holds. It lives on the heap, so that children can point to their parent across a move.
+#pragma once
+
+#include <reel/nn/layer.h>
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace reel::nn::detail {
+
+struct Compiled;
+
+struct InputSpec {
+  Shape shape;
+  DType dtype;
+  Device device;
+};
+
+/// Where new parameters go; whatever is not set stays as the parameter has it.
+struct Placement {
+  std::optional<Device> device = std::nullopt;
+  std::optional<DType> dtype = std::nullopt;
+};
+
+struct Child {
+  std::string name;
+  std::unique_ptr<Layer> layer;
+};
+
+struct LayerState {
+  LayerState* parent = nullptr;
+  std::string name;  // in the parent
+  std::vector<Child> children;
+  std::vector<TensorDict::Entry> parameters;
+  std::vector<TensorDict::Entry> buffers;
+
+  bool initialized = true;  // false while a lazy layer lacks its own parameters
+  bool training = true;
+  bool mode_chosen = false;  // by train() or eval(), as opposed to the default
+  Placement placement;
+
+  // The inputs of `build` or of the first call. The flag comes last, since threads may share a model for inference.
+  std::vector<InputSpec> example;
+  std::atomic<bool> has_example = false;
+
+  std::string final_activation;  // "Sigmoid" or "Softmax", if `build` saw the output come from one
+  std::shared_ptr<Compiled> compiled;
+};
+
+/// Calls `visit` with a layer and each one inside it, parents first, and the start of its tensors' names ("a.b.").
+void for_each_layer(const Layer& root, const std::function<void(Layer&, const std::string& prefix)>& visit);
+
+/// The layer's class, without namespaces.
+std::string type_name(const Layer& layer);
+/// "layer 'block.0' (Dense)", or the class alone for a layer that is in no model.
+std::string describe(const Layer& layer);
+
+/// The first layer, this one included, that lacks its parameters; null if there is none.
+const Layer* first_unbuilt(const Layer& layer);
+/// A ValueError that names the first unbuilt layer, if there is one.
+void expect_built(const Layer& layer, const char* who);
+
+/// The parameters that exist so far, each once.
+TensorDict built_parameters(const Layer& layer);
+/// The placement that `to` chose, with its gaps filled from the first floating-point tensors that the layer has.
+Placement placement_of(const Layer& layer);
+
+}  // namespace reel::nn::detail

@@ -1,0 +1,209 @@
+#include <reel/nn/internal/run.h>
+
+#include <reel/core/grad_mode.h>
+#include <reel/core/internal/fail.h>
+#include <reel/core/internal/log.h>
+#include <reel/core/ops/random.h>
+#include <reel/nn/internal/snapshot.h>
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+namespace reel::nn::detail {
+namespace {
+
+thread_local Run* current_run = nullptr;
+
+class MakeCurrent {
+ public:
+  explicit MakeCurrent(Run* run) : outer_(std::exchange(current_run, run)) {}
+  MakeCurrent(const MakeCurrent&) = delete;
+  MakeCurrent& operator=(const MakeCurrent&) = delete;
+  ~MakeCurrent() { current_run = outer_; }
+
+ private:
+  Run* outer_;
+};
+
+const LayerState* root_of(const LayerState* state) {
+  while (state->parent != nullptr) state = state->parent;
+  return state;
+}
+
+bool holds_weights(const Layer& layer) {
+  const LayerState& state = layer.layer_state();
+  return !state.initialized || !state.parameters.empty() || !state.buffers.empty() ||
+         std::ranges::any_of(state.children, [](const Child& child) { return holds_weights(*child.layer); });
+}
+
+void follow_mode(Layer& layer, bool training) {
+  LayerState& state = layer.layer_state();
+  if (!state.mode_chosen && state.training != training) state.training = training;
+  for (const Child& child : state.children) follow_mode(*child.layer, training);
+}
+
+// Whether the inputs differ from ones that have worked in nothing but the size of the batch.
+bool resembles(const std::vector<InputSpec>& example, Borrowed<Tensor> inputs) {
+  return std::ranges::equal(example, inputs, [](const InputSpec& known, const Tensor& input) {
+    const Shape& shape = input.shape();
+    return known.dtype == input.dtype() && known.shape.size() == shape.size() &&
+           (shape.empty() || std::equal(shape.begin() + 1, shape.end(), known.shape.begin() + 1));
+  });
+}
+
+template <class T>
+void truncate(std::vector<T>& items, std::size_t size) {
+  while (items.size() > size) items.pop_back();
+}
+
+}  // namespace
+
+// What it takes to put a model back. Ordinary calls go without, since it costs a copy of each buffer.
+struct Run::Safeguard {
+  Snapshot tensors;         // buffers, and the generator of a device other than the CPU
+  Tensor generator;         // the CPU's, at the start
+  Tensor after_initialize;  // the same, had there been no draws but those that initialise
+  std::vector<InputSpec> example;
+};
+
+Run::Run(Layer& model, Purpose purpose) : model_(model), purpose_(purpose) {}
+
+Run::~Run() {
+  if (!committed_) undo();
+}
+
+Run* Run::current() { return current_run; }
+
+void Run::safeguard() {
+  if (safeguard_) return;
+  auto guard = std::make_unique<Safeguard>();
+  guard->tensors.add_buffers(model_);
+  const Device device = placement_of(model_).device.value_or(default_device_);
+  if (!device.is_cpu()) guard->tensors.add(generator_state(device));
+  guard->generator = generator_state().clone();
+  guard->after_initialize = guard->generator;
+  safeguard_ = std::move(guard);
+}
+
+void Run::undo() noexcept {
+  // Later ones come first, since they may be children that an earlier one added.
+  for (; !built_.empty(); built_.pop_back()) {
+    const Built& before = built_.back();
+    truncate(before.state->children, before.children);
+    truncate(before.state->parameters, before.parameters);
+    truncate(before.state->buffers, before.buffers);
+    before.state->placement = before.placement;
+    before.state->initialized = false;
+  }
+  if (!safeguard_) return;
+  try {
+    safeguard_->tensors.restore();
+    generator_state().copy_(safeguard_->generator);
+  } catch (const Error& error) {
+    logging::warn(error.what());
+  }
+}
+
+void Run::commit() {
+  if (safeguard_) {
+    if (is_rehearsal()) {
+      safeguard_->tensors.restore();
+      generator_state().copy_(safeguard_->after_initialize);
+    }
+    static std::mutex example_mutex;
+    const std::scoped_lock lock(example_mutex);
+    LayerState& state = model_.layer_state();
+    if (!state.has_example && !safeguard_->example.empty()) {
+      state.example = std::move(safeguard_->example);
+      state.has_example = true;
+    }
+  }
+  committed_ = true;
+}
+
+Tensor Run::forward(Borrowed<Tensor> inputs) {
+  const LayerState& state = model_.layer_state();
+  if (inputs.size() == 0) fail<ValueError>(type_name(model_), ": there is no input");
+  // Unfamiliar inputs may fail halfway through the model, after earlier layers have updated their statistics.
+  const bool may_need_undoing =
+      is_rehearsal() || !state.has_example || (!is_inference() && state.training && !resembles(state.example, inputs));
+  if (may_need_undoing) [[unlikely]] {
+    safeguard();
+    if (safeguard_->example.empty()) {
+      for (const Tensor& input : inputs) safeguard_->example.push_back({input.shape(), input.dtype(), input.device()});
+    }
+  }
+  const MakeCurrent scope(this);
+  return call(model_, inputs);
+}
+
+Tensor Run::call(Layer& layer, Borrowed<Tensor> inputs) {
+  return enter(layer, inputs, [&] {
+    if (inputs.size() == 1) return layer.forward(inputs[0]);
+    return layer.forward(std::vector<Tensor>(inputs.begin(), inputs.end()));
+  });
+}
+
+void Run::check_membership(Layer& layer) const {
+  if (root_of(&layer.layer_state()) == root_of(running_)) return;
+  if (holds_weights(layer)) {
+    fail<ValueError>("a ", type_name(layer), " is called inside a model but was never added to it, so it would be ",
+                     "neither trained nor saved; make it a child with add(\"name\", ...)");
+  }
+  follow_mode(layer, running_->training);  // so that a Dropout that was not added still stops in evaluation
+}
+
+void Run::prepare(Layer& layer, Borrowed<Tensor> inputs) {
+  if (inputs.size() == 0) fail<ValueError>(type_name(layer), ": there is no input");
+  const Tensor& input = inputs[0];
+  initialize(layer, input.shape(),
+             {.device = input.device().is_meta() ? default_device_ : input.device(),
+              .dtype = is_floating(input.dtype()) ? input.dtype() : float32});
+}
+
+void Run::initialize_for(Layer& layer, const TensorDict& stored) {
+  safeguard();
+  const Shape input = static_cast<LazyLayer&>(layer).input_shape_for(stored);
+  const bool wide = std::ranges::any_of(stored, [](const auto& entry) { return entry.second.dtype() == float64; });
+  const Tensor before = safeguard_->after_initialize;
+  initialize(layer, input, {.device = model_.device(), .dtype = wide ? float64 : float32});
+  safeguard_->after_initialize = before;  // the values drawn are about to be overwritten
+}
+
+void Run::initialize(Layer& layer, const Shape& input, const Placement& inferred) {
+  const NoGrad no_grad;
+  LayerState& state = layer.layer_state();
+  const Placement chosen = state.placement;
+  built_.push_back({&state, state.children.size(), state.parameters.size(), state.buffers.size(), chosen});
+  if (!chosen.device) state.placement.device = inferred.device;
+  if (!chosen.dtype) state.placement.dtype = inferred.dtype;
+
+  if (is_rehearsal()) generator_state().copy_(safeguard_->after_initialize);
+  static_cast<LazyLayer&>(layer).initialize(input);
+  state.initialized = true;
+  if (is_rehearsal()) {
+    safeguard_->after_initialize = generator_state().clone();
+    for (const auto& [name, buffer] : state.buffers) safeguard_->tensors.add(buffer);
+    for (std::size_t i = built_.back().children; i < state.children.size(); ++i) {
+      safeguard_->tensors.add_buffers(*state.children[i].layer);
+    }
+  }
+}
+
+void Run::finish(const Layer& layer, const Tensor& output) {
+  if (!output.defined()) fail<ValueError>("forward returned an undefined tensor");
+  outputs_.push_back({&layer, output.shape()});
+}
+
+void Run::locate(Error& error, const Layer& layer, Borrowed<Tensor> inputs) {
+  if (std::exchange(located_, true)) return;
+  std::string line = message("in ", describe(layer));
+  const char* separator = ", given ";
+  for (const Tensor& input : inputs) {
+    if (input.defined()) line += message(std::exchange(separator, " and "), input.shape());
+  }
+  error.add_context(line);
+}
+
+}  // namespace reel::nn::detail

@@ -1,0 +1,34 @@
+#include <reel/nn/internal/weights.h>
+
+#include <reel/core/internal/fail.h>
+#include <reel/core/ops/arithmetic.h>
+#include <reel/core/ops/layout.h>
+#include <reel/core/ops/random.h>
+
+#include <cmath>
+
+namespace reel::nn::detail {
+namespace {
+
+Tensor uniform_for(const Shape& weight_shape, const Shape& shape) {
+  const std::int64_t fan_in = numel(weight_shape) / weight_shape[0];
+  const double bound = fan_in > 0 ? 1 / std::sqrt(static_cast<double>(fan_in)) : 0;
+  return rand(shape) * (2 * bound) - bound;
+}
+
+}  // namespace
+
+Tensor initial_weight(const Shape& shape) {
+  return with_layout(uniform_for(shape, shape), Layout::filters_last).requires_grad_();
+}
+
+Tensor initial_bias(const Shape& weight_shape) { return uniform_for(weight_shape, {weight_shape[0]}); }
+
+const Shape& stored_shape(const TensorDict& stored, const char* name, int ndim) {
+  if (!stored.contains(name)) fail<ValueError>("'", name, "' is missing");
+  const Shape& shape = stored.at(name).shape();
+  if (shape.size() != ndim) fail<ShapeError>("'", name, "' is stored as ", shape, ", but must have ", ndim, " axes");
+  return shape;
+}
+
+}  // namespace reel::nn::detail

@@ -1,0 +1,36 @@
+#include <reel/nn/layers/dense.h>
+
+#include <reel/core/internal/fail.h>
+#include <reel/core/ops/products.h>
+#include <reel/nn/internal/arguments.h>
+#include <reel/nn/internal/weights.h>
+
+namespace reel::nn {
+
+Dense::Dense(std::int64_t units, const DenseOptions& options) : units_(units), options_(options) {
+  detail::expect_at_least("Dense", "units", units, 1);
+}
+
+const Tensor& Dense::weight() const { return once_built(weight_); }
+const Tensor& Dense::bias() const { return once_built(bias_); }
+
+void Dense::initialize(const Shape& input) {
+  if (input.empty()) fail<ShapeError>("Dense: the input must be [..., features], but has no axes");
+  const Shape shape{units_, input[-1]};
+  weight_ = add_parameter("weight", detail::initial_weight(shape));
+  if (options_.bias) bias_ = add_parameter("bias", detail::initial_bias(shape));
+}
+
+Shape Dense::input_shape_for(const TensorDict& stored) const {
+  const Shape& weight = detail::stored_shape(stored, "weight", 2);
+  if (weight[0] != units_) fail<ShapeError>("'weight' is stored as ", weight, ", but there are ", units_, " units");
+  return {1, weight[1]};
+}
+
+Tensor Dense::forward(const Tensor& x) { return forward_with(x, Activation::none); }
+
+Tensor Dense::forward_with(const Tensor& x, Activation activation) const {
+  return linear(x, weight_, bias_, activation);
+}
+
+}  // namespace reel::nn

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <reel/nn/layer.h>
+
+namespace reel::nn {
+
+/// Joins all axes but the first: [N, ...] becomes [N, features].
+class Flatten : public Layer {
+ protected:
+  Tensor forward(const Tensor& x) override;
+};
+
+}  // namespace reel::nn

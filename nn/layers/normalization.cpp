@@ -1,0 +1,75 @@
+#include <reel/nn/layers/normalization.h>
+
+#include <reel/core/internal/fail.h>
+#include <reel/core/ops/creation.h>
+#include <reel/core/ops/normalization.h>
+#include <reel/nn/internal/arguments.h>
+#include <reel/nn/internal/weights.h>
+
+namespace reel::nn {
+
+BatchNorm::BatchNorm(const BatchNormLayerOptions& options) : options_(options) {
+  detail::expect_fraction("BatchNorm", "momentum", options.momentum);
+  detail::expect_at_least("BatchNorm", "eps", options.eps, 0);
+}
+
+const Tensor& BatchNorm::weight() const { return once_built(weight_); }
+const Tensor& BatchNorm::bias() const { return once_built(bias_); }
+const Tensor& BatchNorm::running_mean() const { return once_built(running_mean_); }
+const Tensor& BatchNorm::running_var() const { return once_built(running_var_); }
+
+void BatchNorm::initialize(const Shape& input) {
+  if (input.size() < 2) fail<ShapeError>("BatchNorm: the input must be [N, C, ...], but is ", input);
+  const Shape channels{input[1]};
+  if (options_.affine) {
+    weight_ = add_parameter("weight", ones(channels));
+    bias_ = add_parameter("bias", zeros(channels));
+  }
+  running_mean_ = add_buffer("running_mean", zeros(channels));
+  running_var_ = add_buffer("running_var", ones(channels));
+  batches_ = add_buffer("num_batches_tracked", zeros({}, {.dtype = int64}));
+}
+
+Shape BatchNorm::input_shape_for(const TensorDict& stored) const {
+  return {1, detail::stored_shape(stored, "running_mean", 1)[0]};
+}
+
+Tensor BatchNorm::forward(const Tensor& x) {
+  const bool learning = training();
+  Tensor y = batch_norm(x, running_mean_, running_var_, weight_, bias_, {learning, options_.momentum, options_.eps});
+  if (learning && !x.device().is_meta()) batches_ += 1;
+  return y;
+}
+
+LayerNorm::LayerNorm(const LayerNormOptions& options) : options_(options) {
+  detail::expect_at_least("LayerNorm", "axes", options.axes, 1);
+  detail::expect_at_least("LayerNorm", "eps", options.eps, 0);
+}
+
+const Tensor& LayerNorm::weight() const { return once_built(weight_); }
+const Tensor& LayerNorm::bias() const { return once_built(bias_); }
+
+Shape LayerNorm::last_axes(const Shape& input) const {
+  if (input.size() < options_.axes) {
+    fail<ShapeError>("LayerNorm: the input must have at least ", options_.axes, " axes, but is ", input);
+  }
+  Shape last;
+  for (int axis = -options_.axes; axis < 0; ++axis) last.push_back(input[axis]);
+  return last;
+}
+
+void LayerNorm::initialize(const Shape& input) {
+  if (!options_.affine) return;
+  weight_ = add_parameter("weight", ones(last_axes(input)));
+  bias_ = add_parameter("bias", zeros(last_axes(input)));
+}
+
+Shape LayerNorm::input_shape_for(const TensorDict& stored) const {
+  return options_.affine ? detail::stored_shape(stored, "weight", options_.axes) : Shape{};
+}
+
+Tensor LayerNorm::forward(const Tensor& x) {
+  return layer_norm(x, options_.affine ? weight_.shape() : last_axes(x.shape()), weight_, bias_, options_.eps);
+}
+
+}  // namespace reel::nn

@@ -1,0 +1,72 @@
+#include <reel/nn/layers/sequential.h>
+
+#include <reel/core/internal/fail.h>
+#include <reel/nn/internal/run.h>
+#include <reel/nn/layers/activations.h>
+#include <reel/nn/layers/convolution.h>
+#include <reel/nn/layers/dense.h>
+
+#include <typeinfo>
+
+namespace reel::nn {
+
+using detail::Run;
+
+Sequential::Sequential() = default;
+Sequential::Sequential(Sequential&& other) noexcept = default;
+Sequential& Sequential::operator=(Sequential&& other) noexcept = default;
+Sequential::~Sequential() = default;
+
+template <class L>
+Tensor Sequential::run_with_relu(Layer& layer, const Tensor& x) {
+  return Run::current()->enter(layer, {&x, 1},
+                               [&] { return static_cast<L&>(layer).forward_with(x, Activation::relu); });
+}
+
+Layer& Sequential::add(std::unique_ptr<Layer> layer) { return add(std::to_string(steps_.size()), std::move(layer)); }
+
+Layer& Sequential::add(const std::string& name, std::unique_ptr<Layer> layer) {
+  Layer& added = Layer::add(name, std::move(layer));
+  // The types must match exactly, since a subclass may compute something else.
+  if (!steps_.empty() && typeid(added) == typeid(ReLU)) {
+    const Layer& before = *steps_.back().layer;
+    if (typeid(before) == typeid(Dense)) steps_.back().with_relu = run_with_relu<Dense>;
+    if (typeid(before) == typeid(Conv2D)) steps_.back().with_relu = run_with_relu<Conv2D>;
+  }
+  steps_.push_back({&added, nullptr});
+  return added;
+}
+
+Layer& Sequential::operator[](std::int64_t position) const {
+  if (position < -size() || position >= size()) {
+    fail<IndexError>("Sequential: there is no layer ", position, " among ", size());
+  }
+  return *steps_[position < 0 ? position + size() : position].layer;
+}
+
+Tensor Sequential::forward(const Tensor& x) { return run_from(0, x); }
+
+Tensor Sequential::forward(const std::vector<Tensor>& inputs) {
+  if (steps_.empty()) fail<ValueError>("Sequential: there is no layer to take ", inputs.size(), " inputs");
+  return run_from(1, (*steps_.front().layer)(inputs));
+}
+
+Tensor Sequential::run_from(std::size_t first, const Tensor& x) {
+  const Run* run = Run::current();
+  const bool fuse = run != nullptr && !run->is_rehearsal();  // a summary lists each layer's own output
+  Tensor y;
+  const Tensor* input = &x;
+  for (std::size_t i = first; i < steps_.size(); ++i, input = &y) {
+    const Step& step = steps_[i];
+    if (fuse && step.with_relu != nullptr) {
+      y = step.with_relu(*step.layer, *input);
+      ++i;
+    } else {
+      y = (*step.layer)(*input);
+    }
+  }
+  if (input == &x) y = x;
+  return y;
+}
+
+}  // namespace reel::nn

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <reel/nn/layer.h>
+
+#include <concepts>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace reel::nn {
+
+/// Layers that run one after another: `Sequential model{Dense(8), Tanh(), Dense(1)}`. They are named "0", "1", ...
+/// Several inputs go to the first layer.
+class Sequential : public Layer {
+ public:
+  Sequential();
+  template <std::derived_from<Layer>... Layers>
+  Sequential(Layers&&... layers) : Sequential() {
+    (add(std::forward<Layers>(layers)), ...);
+  }
+  Sequential(Sequential&& other) noexcept;
+  Sequential& operator=(Sequential&& other) noexcept;
+  ~Sequential() override;
+
+  /// Appends a layer, under its position or the given name. The reference stays valid if the model moves.
+  template <std::derived_from<Layer> L>
+  L& add(L layer) {
+    return static_cast<L&>(add(std::unique_ptr<Layer>(new L(std::move(layer)))));
+  }
+  template <std::derived_from<Layer> L>
+  L& add(const std::string& name, L layer) {
+    return static_cast<L&>(add(name, std::unique_ptr<Layer>(new L(std::move(layer)))));
+  }
+  Layer& add(std::unique_ptr<Layer> layer);
+  Layer& add(const std::string& name, std::unique_ptr<Layer> layer);
+
+  std::int64_t size() const { return static_cast<std::int64_t>(steps_.size()); }
+  /// The layer at a position; a negative one counts from the end.
+  Layer& operator[](std::int64_t position) const;
+
+ protected:
+  Tensor forward(const Tensor& x) override;
+  Tensor forward(const std::vector<Tensor>& inputs) override;
+
+ private:
+  struct Step {
+    Layer* layer;
+    Tensor (*with_relu)(Layer&, const Tensor&);  // runs the layer and the ReLU after it as one op, if they can be
+  };
+
+  template <class L>
+  static Tensor run_with_relu(Layer& layer, const Tensor& x);
+  Tensor run_from(std::size_t first, const Tensor& x);
+
+  std::vector<Step> steps_;
+};
+
+}  // namespace reel::nn
