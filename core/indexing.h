@@ -115,6 +115,7 @@ class IndexedTensor : public Tensor {
   friend class Tensor;
   IndexedTensor(const Tensor& source, std::initializer_list<Index> indices);
 
+  void expect_destination() const;
   void write(const Tensor& value) const;
   template <class Update>
   void update(const Update& change) const;

@@ -1,0 +1,343 @@
+// The backward pass: nodes run in falling order of number, so each has its whole gradient when its turn comes.
+#include <reel/autograd/internal/engine.h>
+
+#include <reel/autograd/internal/pending.h>
+#include <reel/core/core.h>
+#include <reel/core/internal/aliasing.h>
+#include <reel/core/internal/allocator.h>
+#include <reel/core/internal/fail.h>
+#include <reel/core/internal/geometry.h>
+
+#include <algorithm>
+#include <forward_list>
+#include <unordered_map>
+#include <unordered_set>
+
+namespace reel::detail {
+namespace {
+
+// Whether nothing else can see this tensor's memory, so that the engine may overwrite it or give it away.
+bool is_exclusive(const Tensor& tensor) {
+  const TensorImpl& self = tensor.impl();
+  if (!is_sole_reference(self.references) || !self.dense || self.requires_grad || self.storage == nullptr ||
+      self.storage->foreign)
+    return false;
+  if (self.base == nullptr) return is_sole_reference(self.storage->references);
+  return is_sole_reference(self.base->references) && self.base->numel == self.numel && !self.base->requires_grad &&
+         __atomic_load_n(&self.storage->references, __ATOMIC_ACQUIRE) == 2;
+}
+
+// A gradient in memory of its own, laid out like `model`.
+Tensor settled(Tensor gradient, const Tensor& model) {
+  if (gradient.device().is_meta()) return gradient;
+  if (is_exclusive(gradient) && (!model.impl().dense || same_strides(gradient.impl(), model.impl()))) {
+    forget_base(gradient.impl());
+    return gradient;
+  }
+  return zeros_like(model).copy_(gradient);
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a hook may remove itself
+Tensor through_hooks(const Hooks hooks, Tensor gradient) {
+  for (const Hook& hook : hooks) {
+    // A copy, since other edges may share this gradient and the hook may write to it.
+    const Tensor own = gradient.clone();
+    const Tensor result = hook.function(own);
+    if (result.defined() &&
+        (result.shape() != own.shape() || result.dtype() != own.dtype() || result.device() != own.device())) {
+      fail<GradientError>("backward: a hook was given ", own.dtype(), " ", own.shape(), " on ", own.device(),
+                          ", and returned ", result.dtype(), " ", result.shape(), " on ", result.device());
+    }
+    gradient = result.defined() ? result : own;
+  }
+  return gradient;
+}
+
+struct Workspace {
+  PendingGradients pending;
+  std::vector<Node*> queue;                       // a heap
+  std::vector<std::pair<Tensor, Tensor>> leaves;  // each with its gradient, once that is complete
+};
+
+// Kept from one pass to the next, so that a training step allocates nothing. A nested pass makes its own.
+thread_local Workspace spare_workspace;
+
+bool runs_later(const Node* a, const Node* b) {
+  return a->number != b->number ? a->number < b->number : std::less()(a, b);
+}
+
+class Pass final : public Backward {
+ public:
+  Pass(const char* who, const Tensor& root, bool retain_graph, bool create_graph)
+      : who_(who),
+        mode_(create_graph),
+        create_graph_(create_graph),
+        retain_graph_(retain_graph || create_graph),
+        space_(std::exchange(spare_workspace, {})) {
+    if (!root.requires_grad()) {
+      fail<GradientError>(
+          who, ": the tensor ", root.shape(),
+          " does not require a gradient\n  call requires_grad_() on an input, and compute outside NoGrad");
+    }
+    connect(root_, root);
+  }
+  Pass(const Pass&) = delete;
+  Pass& operator=(const Pass&) = delete;
+  ~Pass() { disconnect(root_); }
+
+  // Limits the pass to the edges that lead to the targets, and keeps the targets' gradients.
+  void aim_at(const std::vector<Destination>& targets) {
+    aimed_ = true;
+    for (const Destination target : targets) captured_[target];
+    std::vector<Node*> nodes;
+    std::unordered_set<Node*> seen = {nullptr};
+    if (seen.insert(root_.node).second) nodes.push_back(root_.node);
+    for (std::size_t i = 0; i < nodes.size(); ++i) {
+      for (const Edge& edge : nodes[i]->edges()) {
+        if (seen.insert(edge.node).second) nodes.push_back(edge.node);
+      }
+    }
+    std::ranges::sort(nodes, runs_later);
+    for (Node* node : nodes) {
+      if (std::ranges::any_of(node->edges(), [&](const Edge& edge) { return wants(edge); })) on_path_.insert(node);
+    }
+  }
+
+  void run(const Tensor& root, const Tensor& upstream) {
+    if (wants(root_)) send(root_, seed(root, upstream));
+    for (const Node* previous = nullptr; !space_.queue.empty(); previous = node_) {
+      std::ranges::pop_heap(space_.queue, runs_later);
+      node_ = space_.queue.back();
+      space_.queue.pop_back();
+      if (node_ != previous) run_node();  // it is queued once for each of its outputs
+    }
+    for (auto& [leaf, gradient] : space_.leaves) {
+      const TensorImpl& self = leaf.impl();
+      gradient = complete(&self, self.leaf != nullptr ? &self.leaf->hooks : nullptr);
+      if (gradient.shape() != self.shape || gradient.dtype() != self.dtype || gradient.device() != self.device) {
+        fail<GradientError>(who_, ": a leaf was ", gradient.dtype(), " ", gradient.shape(), " on ", gradient.device(),
+                            " when it was used, and has been given other data since");
+      }
+    }
+  }
+
+  // Last, and with nothing left that can fail, so that an error leaves every gradient as it was.
+  void add_to_leaves() {
+    for (auto& [leaf, gradient] : space_.leaves) {
+      if (!leaf.impl().leaf->grad.defined()) gradient = settled(std::move(gradient), leaf);
+    }
+    for (auto& [leaf, gradient] : space_.leaves) {
+      Tensor& total = leaf.impl().leaf->grad;
+      if (total.defined()) {
+        total += gradient;
+      } else {
+        total = std::move(gradient);
+      }
+    }
+  }
+
+  std::unordered_map<Destination, Tensor>& captured() { return captured_; }
+
+  void finish() {
+    space_.leaves.clear();
+    spare_workspace = std::move(space_);
+  }
+
+  const Tensor& grad(int output) const override { return grads_[output]; }
+  bool needs(int input) const override { return wants(edge(input)); }
+  int input_count() const override { return node_->edge_count; }
+  const Shape& input_shape(int i) const override { return edge(i).shape; }
+  Device input_device(int i) const override { return edge(i).device; }
+  Attrs attrs() const override { return {node_->attrs(), node_->attr_count}; }
+
+  const Tensor& input(int i) override {
+    const Edge& from = edge(i);
+    const bool absent = (node_->op->optional & bit(i)) != 0 && !from.saved.value.defined() && !node_->spent;
+    return absent ? from.saved.value : restore(from.saved, "input", i, from.node, from.output);
+  }
+
+  const Tensor& output(int i) override {
+    if (i < 0 || i >= node_->result_count)
+      fail<GradientError>(name(), ": its gradient rule asks for output ", i, " of ", node_->result_count);
+    const Saved& saved = node_->results()[i].saved;
+    const bool tracked =
+        saved.value.defined() && is_floating(saved.value.dtype()) && (node_->op->constant_outputs & bit(i)) == 0;
+    return restore(saved, "output", i, tracked ? node_ : nullptr, i);
+  }
+
+  void set(int input, Tensor gradient) override {
+    const Edge& to = edge(input);
+    if (!wants(to)) return;
+    if (!gradient.defined())
+      fail<GradientError>(name(), ": its gradient rule gave an undefined gradient for input ", input);
+    if (gradient.shape() != to.shape) [[unlikely]] {
+      if (!node_->op->pointwise) {
+        fail<GradientError>(name(), ": its gradient rule gave ", gradient.shape(), " for input ", input, ", which is ",
+                            to.shape);
+      }
+      gradient = sum_to(gradient, to.shape);
+    }
+    if (gradient.dtype() != to.dtype) gradient = gradient.to(to.dtype);
+    if (gradient.device() != to.device) gradient = gradient.to(to.device);
+    send(to, std::move(gradient));
+    delivered_ |= bit(input);
+  }
+
+ private:
+  const std::string& name() const { return node_->op->name; }
+
+  const Edge& edge(int i) const {
+    if (i < 0 || i >= node_->edge_count)
+      fail<GradientError>(name(), ": its gradient rule asks for input ", +i, " of ", node_->edge_count);
+    return node_->edges()[i];
+  }
+
+  bool wants(const Edge& edge) const {
+    if (edge.node == nullptr &&
+        (!edge.leaf.defined() || !edge.leaf.impl().requires_grad || edge.leaf.impl().node != nullptr))
+      return false;
+    return !aimed_ || on_path_.contains(edge.node) || captured_.contains(destination_of(edge));
+  }
+
+  Tensor seed(const Tensor& root, const Tensor& upstream) const {
+    if (!upstream.defined()) {
+      if (root.impl().numel != 1) {
+        fail<GradientError>(
+            who_, ": the tensor is ", root.shape(),
+            ", not a scalar with one element\n  reduce it with sum or mean, or give an upstream gradient");
+      }
+      return ones_like(root);
+    }
+    if (upstream.shape() != root.shape())
+      fail<ShapeError>(who_, ": the upstream gradient is ", upstream.shape(), ", but the tensor is ", root.shape());
+    if (upstream.device() != root.device())
+      fail<DeviceError>(who_, ": the upstream gradient is on ", upstream.device(), ", but the tensor is on ",
+                        root.device());
+    return upstream.to(root.dtype());
+  }
+
+  void send(const Edge& to, Tensor gradient) {
+    Tensor& total = space_.pending[destination_of(to)];
+    if (!total.defined()) {
+      total = std::move(gradient);
+      if (to.node == nullptr) {
+        space_.leaves.emplace_back(to.leaf, Tensor());
+      } else {
+        space_.queue.push_back(to.node);
+        std::ranges::push_heap(space_.queue, runs_later);
+      }
+    } else if (total.impl().numel > kLargestPooled && !create_graph_ && is_exclusive(total)) {
+      total += gradient;
+    } else {
+      total = total + gradient;
+    }
+  }
+
+  // The whole gradient of a destination, once nothing more can reach it.
+  Tensor complete(Destination destination, const Hooks* hooks) {
+    Tensor gradient = space_.pending.take(destination);
+    if (!gradient.defined()) return gradient;
+    if (hooks != nullptr && !hooks->empty()) [[unlikely]]
+      gradient = through_hooks(*hooks, std::move(gradient));
+    if (aimed_ && captured_.contains(destination)) captured_[destination] = gradient;
+    return gradient;
+  }
+
+  void run_node() {
+    for (int i = 0; i < node_->result_count; ++i)
+      grads_[i] = complete(&node_->results()[i], node_->results()[i].hooks.get());
+    if (!aimed_ || on_path_.contains(node_)) run_rule();
+    for (int i = 0; i < node_->result_count; ++i) grads_[i] = Tensor();
+  }
+
+  void run_rule() {
+    if (node_->op->gradient == nullptr) {
+      fail<GradientError>(who_, ": the op ", name(),
+                          " has no gradient\n  detach its inputs to treat its result as a constant");
+    }
+    delivered_ = 0;
+    node_->op->gradient(*this);
+    restored_.clear();
+    for (int i = 0; i < node_->edge_count; ++i) {
+      if ((delivered_ & bit(i)) == 0 && needs(i))
+        fail<GradientError>(name(), ": its gradient rule gave no gradient for input ", +i);
+    }
+    if (retain_graph_) return;
+    node_->spent = true;
+    for (Edge& each : node_->edges()) each.saved.value = Tensor();
+    for (Result& each : node_->results()) each.saved.value = Tensor();
+  }
+
+  // A saved value, checked against later writes. When the pass is itself recorded, the value gets its history back.
+  const Tensor& restore(const Saved& saved, const char* what, int i, Node* producer, std::uint32_t output) {
+    if (!saved.value.defined()) {
+      if (!node_->spent)
+        fail<GradientError>(name(), ": its gradient rule reads ", what, " ", +i, ", which the op does not save");
+      fail<GradientError>(who_, ": the values that ", name(),
+                          " saved were freed by an earlier backward pass\n  pass {.retain_graph = true} to that one");
+    }
+    if (version_of(saved.value.impl().storage) != saved.version) {
+      fail<GradientError>(
+          who_, ": ", what, " ", +i, " of ", name(), ", ", saved.value.shape(), ", was overwritten in place after ",
+          name(),
+          " ran, and its gradient needs the old values\n  write to a clone, or use x = x + y instead of x += y");
+    }
+    if (!create_graph_ || producer == nullptr) return saved.value;
+    restored_.push_front(alias_of(saved.value.impl()));
+    attach(restored_.front().impl(), producer, output);
+    return restored_.front();
+  }
+
+  // Up to this many elements, a new tensor is cheaper than the checks of a write in place.
+  static constexpr std::int64_t kLargestPooled = 256;
+
+  const char* who_;
+  GradMode mode_;
+  bool create_graph_;
+  bool retain_graph_;
+  Workspace space_;
+  Edge root_;
+
+  bool aimed_ = false;
+  std::unordered_map<Destination, Tensor> captured_;
+  std::unordered_set<const Node*> on_path_;  // nodes with an edge that leads to a target
+
+  Node* node_ = nullptr;  // the one that is running
+  Tensor grads_[kMaxOutputs];
+  std::forward_list<Tensor> restored_;
+  std::uint32_t delivered_ = 0;
+};
+
+}  // namespace
+
+void backward_to_leaves(const Tensor& root, const Tensor& upstream, bool retain_graph) {
+  Pass pass("backward", root, retain_graph, false);
+  pass.run(root, upstream);
+  pass.add_to_leaves();
+  pass.finish();
+}
+
+std::vector<Tensor> backward_to(const Tensor& root, const std::vector<Tensor>& targets,
+                                const autograd::GradOptions& options) {
+  std::vector<Destination> destinations;
+  for (const Tensor& target : targets) {
+    Edge edge;
+    connect(edge, target);
+    destinations.push_back(destination_of(edge));
+    disconnect(edge);
+  }
+  Pass pass("grad", root, options.retain_graph, options.create_graph);
+  pass.aim_at(destinations);
+  pass.run(root, options.upstream);
+  pass.finish();
+
+  std::vector<Tensor> gradients;
+  for (std::size_t i = 0; i < targets.size(); ++i) {
+    Tensor& gradient = pass.captured()[destinations[i]];
+    if (gradient.defined() && !gradient.requires_grad()) gradient = settled(std::move(gradient), targets[i]);
+    gradients.push_back(gradient);
+  }
+  return gradients;
+}
+
+}  // namespace reel::detail

@@ -1,0 +1,91 @@
+#include <reel/core/ops/activations.h>
+
+#include <reel/core/internal/builtin.h>
+
+#include <numbers>
+
+namespace reel {
+
+using detail::op;
+
+namespace {
+
+// The softmax ops work along the last axis.
+void infer_softmax(const Call& call, Outputs& out) {
+  const Tensor& x = call.input(0);
+  detail::expect_floating(call.op.name.c_str(), x);
+  if (x.ndim() == 0) fail<ShapeError>(call.op.name, ": needs a tensor with an axis");
+  out.add(x.shape(), x.dtype());
+}
+
+Tensor along_axis(const Op& normalize, const Tensor& x, std::int64_t axis) {
+  const int at = detail::axis_of(normalize.name.c_str(), axis, x.shape());
+  if (x.ndim() == 0) return apply(normalize, {x.unsqueeze(0)}).squeeze();
+  if (at == x.ndim() - 1) return apply(normalize, {x});
+  return apply(normalize, {x.transpose(at, -1)}).transpose(at, -1);
+}
+
+// Computes a composite in float32, so that a half-precision result is rounded only once.
+Tensor rounded_once(const Tensor& x, Tensor (*function)(const Tensor&)) {
+  return is_half(x.dtype()) ? function(x.to(float32)).to(x.dtype()) : function(x);
+}
+
+}  // namespace
+
+std::vector<Op> detail::activation_ops() {
+  return {
+      pointwise("relu", 1, Gives::number, Saves::output,
+                [](Backward& b) { b.set(0, apply(op<"relu_backward">(), {b.grad(), b.output()})); }),
+      fused_pointwise("relu_backward", 2,
+                      [](const Call& c) -> Outputs { return where(c.input(1) <= 0, 0, c.input(0)); }),
+      pointwise("sigmoid", 1, Gives::floating, Saves::output,
+                [](Backward& b) { b.set(0, apply(op<"sigmoid_backward">(), {b.grad(), b.output()})); }),
+      fused_pointwise("sigmoid_backward", 2,
+                      [](const Call& c) -> Outputs { return c.input(0) * (c.input(1) * (1 - c.input(1))); }),
+      pointwise("tanh", 1, Gives::floating, Saves::output,
+                [](Backward& b) { b.set(0, apply(op<"tanh_backward">(), {b.grad(), b.output()})); }),
+      fused_pointwise("tanh_backward", 2,
+                      [](const Call& c) -> Outputs { return c.input(0) * (1 - square(c.input(1))); }),
+      pointwise("softplus", 1, Gives::floating, Saves::inputs,
+                [](Backward& b) { b.set(0, b.grad() * sigmoid(b.input(0))); }),
+      {.name = "softmax",
+       .inputs = 1,
+       .infer = infer_softmax,
+       .gradient = [](Backward& b) { b.set(0, b.output() * (b.grad() - sum(b.grad() * b.output(), -1, true))); },
+       .saves_outputs = bit(0)},
+      {.name = "log_softmax",
+       .inputs = 1,
+       .infer = infer_softmax,
+       .gradient = [](Backward& b) { b.set(0, b.grad() - exp(b.output()) * sum(b.grad(), -1, true)); },
+       .saves_outputs = bit(0)},
+  };
+}
+
+Tensor detail::before_activation(Backward& b, const Attr& activation) {
+  return activation.flag() ? apply(op<"relu_backward">(), {b.grad(), b.output()}) : b.grad();
+}
+
+Tensor relu(const Tensor& x) { return apply(op<"relu">(), {x}); }
+Tensor sigmoid(const Tensor& x) { return apply(op<"sigmoid">(), {x}); }
+Tensor tanh(const Tensor& x) { return apply(op<"tanh">(), {x}); }
+Tensor softplus(const Tensor& x) { return apply(op<"softplus">(), {x}); }
+Tensor leaky_relu(const Tensor& x, double negative_slope) { return where(x > 0, x, x * negative_slope); }
+
+Tensor elu(const Tensor& x, double alpha) {
+  const Tensor positive = x > 0;
+  // The branch that is not taken must stay finite, or its gradient of 0 would become NaN.
+  return where(positive, x, alpha * expm1(where(positive, 0, x)));
+}
+
+Tensor gelu(const Tensor& x) {
+  return rounded_once(x, [](const Tensor& v) { return 0.5 * v * (1 + erf(v * (std::numbers::sqrt2 / 2))); });
+}
+
+Tensor silu(const Tensor& x) {
+  return rounded_once(x, [](const Tensor& v) { return v * sigmoid(v); });
+}
+
+Tensor softmax(const Tensor& x, std::int64_t axis) { return along_axis(op<"softmax">(), x, axis); }
+Tensor log_softmax(const Tensor& x, std::int64_t axis) { return along_axis(op<"log_softmax">(), x, axis); }
+
+}  // namespace reel

@@ -1,0 +1,123 @@
+#include <reel/core/ops/arithmetic.h>
+
+#include <reel/core/internal/builtin.h>
+
+namespace reel {
+
+using detail::number;
+using detail::op;
+
+namespace {
+
+void pow_gradient(Backward& b) {
+  const auto real = [&](const Tensor& x) { return is_floating(x.dtype()) ? x : x.to(b.grad().dtype()); };
+  const Tensor base = real(b.input(0));
+  const Tensor exponent = real(b.input(1));
+  // At a base of 0, each formula would multiply 0 by infinity where the true slope is 0.
+  if (b.needs(0)) b.set(0, b.grad() * exponent * pow(base, where((base == 0) & (exponent == 0), 0, exponent - 1)));
+  if (b.needs(1)) b.set(1, b.grad() * pow(base, exponent) * log(where((base == 0) & (exponent >= 0), 1, base)));
+}
+
+// `lost(a, b)` says where `a` was not chosen.
+void extreme_gradient(Backward& b, Tensor (*lost)(const Tensor&, const Tensor&)) {
+  const Tensor share = where(b.input(0) == b.input(1), b.grad() / 2, b.grad());
+  for (const int i : {0, 1}) {
+    if (b.needs(i)) b.set(i, where(lost(b.input(i), b.input(1 - i)), 0, share));
+  }
+}
+
+}  // namespace
+
+std::vector<Op> detail::arithmetic_ops() {
+  return {
+      pointwise("add", 2, Gives::same, Saves::nothing,
+                [](Backward& b) {
+                  if (b.needs(0)) b.set(0, b.grad());
+                  if (b.needs(1)) b.set(1, b.grad());
+                }),
+      pointwise("sub", 2, Gives::number, Saves::nothing,
+                [](Backward& b) {
+                  if (b.needs(0)) b.set(0, b.grad());
+                  if (b.needs(1)) b.set(1, -b.grad());
+                }),
+      pointwise("mul", 2, Gives::same, Saves::inputs,
+                [](Backward& b) {
+                  if (b.needs(0)) b.set(0, b.grad() * b.input(1));
+                  if (b.needs(1)) b.set(1, b.grad() * b.input(0));
+                }),
+      pointwise("div", 2, Gives::floating, Saves::inputs,
+                [](Backward& b) {
+                  const Tensor scaled = b.grad() / b.input(1);
+                  if (b.needs(0)) b.set(0, scaled);
+                  if (b.needs(1)) b.set(1, -scaled * (b.input(0) / b.input(1)));
+                }),
+      pointwise("neg", 1, Gives::number, Saves::nothing, [](Backward& b) { b.set(0, -b.grad()); }),
+      pointwise("pow", 2, Gives::number, Saves::inputs, pow_gradient),
+      pointwise("abs", 1, Gives::number, Saves::inputs, [](Backward& b) { b.set(0, b.grad() * sign(b.input(0))); }),
+      pointwise("sign", 1, Gives::same, Saves::nothing, [](Backward& b) { b.set(0, zeros_like(b.grad())); }),
+      pointwise("maximum", 2, Gives::same, Saves::inputs, [](Backward& b) { extreme_gradient(b, reel::operator<); }),
+      pointwise("minimum", 2, Gives::same, Saves::inputs, [](Backward& b) { extreme_gradient(b, reel::operator>); }),
+  };
+}
+
+Tensor operator+(const Tensor& a, const Tensor& b) { return apply(op<"add">(), {a, b}); }
+Tensor operator+(const Tensor& a, Scalar b) { return a + number(b, a); }
+Tensor operator+(Scalar a, const Tensor& b) { return number(a, b) + b; }
+Tensor operator-(const Tensor& a, const Tensor& b) { return apply(op<"sub">(), {a, b}); }
+Tensor operator-(const Tensor& a, Scalar b) { return a - number(b, a); }
+Tensor operator-(Scalar a, const Tensor& b) { return number(a, b) - b; }
+Tensor operator*(const Tensor& a, const Tensor& b) { return apply(op<"mul">(), {a, b}); }
+Tensor operator*(const Tensor& a, Scalar b) { return a * number(b, a); }
+Tensor operator*(Scalar a, const Tensor& b) { return number(a, b) * b; }
+Tensor operator/(const Tensor& a, const Tensor& b) { return apply(op<"div">(), {a, b}); }
+Tensor operator/(const Tensor& a, Scalar b) { return a / number(b, a); }
+Tensor operator/(Scalar a, const Tensor& b) { return number(a, b) / b; }
+Tensor operator-(const Tensor& x) { return apply(op<"neg">(), {x}); }
+
+namespace {
+
+const Tensor& update(const Tensor& target, const Op& with, const Tensor& other) {
+  apply_into(target, with, {target, other});
+  return target;
+}
+
+}  // namespace
+
+const Tensor& Tensor::operator+=(const Tensor& other) const { return update(*this, op<"add">(), other); }
+const Tensor& Tensor::operator-=(const Tensor& other) const { return update(*this, op<"sub">(), other); }
+const Tensor& Tensor::operator*=(const Tensor& other) const { return update(*this, op<"mul">(), other); }
+const Tensor& Tensor::operator/=(const Tensor& other) const { return update(*this, op<"div">(), other); }
+const Tensor& Tensor::operator+=(Scalar other) const { return *this += number(other, *this); }
+const Tensor& Tensor::operator-=(Scalar other) const { return *this -= number(other, *this); }
+const Tensor& Tensor::operator*=(Scalar other) const { return *this *= number(other, *this); }
+const Tensor& Tensor::operator/=(Scalar other) const { return *this /= number(other, *this); }
+
+Tensor pow(const Tensor& base, const Tensor& exponent) { return apply(op<"pow">(), {base, exponent}); }
+Tensor pow(Scalar base, const Tensor& exponent) { return pow(number(base, exponent), exponent); }
+
+Tensor pow(const Tensor& base, Scalar exponent) {
+  if (base.dtype() >= float32) {
+    if (exponent.real() == 2) return square(base);
+    if (exponent.real() == 3) return square(base) * base;
+  } else if (!is_floating(base.dtype()) && exponent.integer() < 0) {
+    fail<ValueError>("pow: an integer tensor cannot be raised to the negative power ", exponent.integer(),
+                     "; convert it with to(float32)");
+  }
+  return pow(base, number(exponent, base));
+}
+
+Tensor square(const Tensor& x) { return x * x; }
+Tensor abs(const Tensor& x) { return apply(op<"abs">(), {x}); }
+Tensor sign(const Tensor& x) { return apply(op<"sign">(), {x}); }
+Tensor maximum(const Tensor& a, const Tensor& b) { return apply(op<"maximum">(), {a, b}); }
+Tensor maximum(const Tensor& a, Scalar b) { return maximum(a, number(b, a)); }
+Tensor minimum(const Tensor& a, const Tensor& b) { return apply(op<"minimum">(), {a, b}); }
+Tensor minimum(const Tensor& a, Scalar b) { return minimum(a, number(b, a)); }
+
+Tensor clamp(const Tensor& x, std::optional<Scalar> low, std::optional<Scalar> high) {
+  if (!low && !high) fail<ValueError>("clamp: needs a lower bound, an upper bound or both");
+  const Tensor raised = low ? where(x < *low, *low, x) : x;
+  return high ? where(raised > *high, *high, raised) : raised;
+}
+
+}  // namespace reel

@@ -1,0 +1,169 @@
+#include <reel/core/ops/reductions.h>
+
+#include <reel/core/internal/builtin.h>
+
+#include <algorithm>
+
+namespace reel {
+
+using detail::axis_of;
+using detail::op;
+
+namespace {
+
+// The attribute `axes` has one bit for each axis that is reduced.
+std::uint32_t mask_of(const char* who, const Tensor& x, const Ints& axes) {
+  const auto every = static_cast<std::uint32_t>((std::uint64_t{1} << x.ndim()) - 1);
+  std::uint32_t mask = 0;
+  for (const std::int64_t axis : axes) {
+    const std::uint32_t one = bit(axis_of(who, axis, x.shape()));
+    if ((mask & one) != 0) fail<ShapeError>(who, ": axis ", axis, " of ", x.shape(), " is given twice in ", axes);
+    mask |= one;
+  }
+  return axes.empty() ? every : mask & every;
+}
+
+Shape reduced_shape(const Shape& shape, std::int64_t mask, bool keepdim) {
+  Shape result;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if ((mask & bit(axis)) == 0) {
+      result.push_back(shape[axis]);
+    } else if (keepdim) {
+      result.push_back(1);
+    }
+  }
+  return result;
+}
+
+Dim reduced_count(const Shape& shape, std::int64_t mask) {
+  Dim count = 1;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if ((mask & bit(axis)) != 0) count = count * shape[axis];
+  }
+  return count;
+}
+
+void add_reduced(const Call& call, Outputs& out, DType dtype) {
+  out.add(reduced_shape(call.input(0).shape(), call.attrs[0].integer(), call.attrs[1].flag()), dtype);
+}
+
+void infer_sum(const Call& call, Outputs& out) {
+  add_reduced(call, out, is_floating(call.input(0).dtype()) ? call.input(0).dtype() : int64);
+}
+
+void infer_mean(const Call& call, Outputs& out) {
+  detail::expect_floating("mean", call.input(0));
+  add_reduced(call, out, call.input(0).dtype());
+}
+
+template <bool Position>
+void infer_extreme(const Call& call, Outputs& out) {
+  const Tensor& x = call.input(0);
+  if (reduced_count(x.shape(), call.attrs[0].integer()) == 0) {
+    fail<ShapeError>(call.op.name, ": cannot reduce an empty axis of ", x.shape(), ", since nothing has no extreme");
+  }
+  add_reduced(call, out, Position ? int64 : x.dtype());
+}
+
+// Something of the result's shape, made to broadcast against the input.
+Tensor unreduced(Backward& b, const Tensor& value) {
+  if (value.ndim() == 0 || b.attrs()[1].flag()) return value;
+  return value.reshape(reduced_shape(b.input_shape(0), b.attrs()[0].integer(), true));
+}
+
+void mean_gradient(Backward& b) {
+  const Shape& shape = b.input_shape(0);
+  b.set(0, unreduced(b, b.grad() / reduced_count(shape, b.attrs()[0].integer())).expand(shape));
+}
+
+void extreme_gradient(Backward& b) {
+  const Tensor& x = b.input(0);
+  const Tensor chosen = (x == unreduced(b, b.output())) | isnan(x);
+  const Tensor ties = apply(op<"sum">(), {chosen}, b.attrs());
+  b.set(0, where(chosen, unreduced(b, b.grad() / ties), 0));
+}
+
+Tensor reduce(const Op& reduction, const Tensor& x, const Ints& axes, bool keepdim) {
+  return apply(reduction, {x}, {mask_of(reduction.name.c_str(), x, axes), keepdim});
+}
+
+ValuesAndIndices first_extreme(const Op& find, const Tensor& x, std::int64_t axis, bool keepdim) {
+  const Tensor indices = reduce(find, x, axis, true);
+  if (x.ndim() == 0) return {x.clone(), indices};
+  const Tensor values = gather(x, axis, indices);
+  return keepdim ? ValuesAndIndices{values, indices} : ValuesAndIndices{values.squeeze(axis), indices.squeeze(axis)};
+}
+
+}  // namespace
+
+std::vector<Op> detail::reduction_ops() {
+  const auto reduction = [](const char* name, void (*infer)(const Call&, Outputs&),
+                            void (*gradient)(Backward&) = nullptr) {
+    const std::uint32_t saved = gradient == extreme_gradient ? bit(0) : 0;
+    return Op{.name = name,
+              .inputs = 1,
+              .attrs = {{"axes", kInteger}, {"keepdim", kInteger}},
+              .infer = infer,
+              .gradient = gradient,
+              .saves_inputs = saved,
+              .saves_outputs = saved};
+  };
+  return {
+      reduction("sum", infer_sum, [](Backward& b) { b.set(0, unreduced(b, b.grad()).expand(b.input_shape(0))); }),
+      reduction("mean", infer_mean, mean_gradient),
+      reduction("amax", infer_extreme<false>, extreme_gradient),
+      reduction("amin", infer_extreme<false>, extreme_gradient),
+      reduction("argmax", infer_extreme<true>),
+      reduction("argmin", infer_extreme<true>),
+  };
+}
+
+Tensor sum(const Tensor& x, const Ints& axes, bool keepdim) { return reduce(op<"sum">(), x, axes, keepdim); }
+Tensor mean(const Tensor& x, const Ints& axes, bool keepdim) { return reduce(op<"mean">(), x, axes, keepdim); }
+Tensor amax(const Tensor& x, const Ints& axes, bool keepdim) { return reduce(op<"amax">(), x, axes, keepdim); }
+Tensor amin(const Tensor& x, const Ints& axes, bool keepdim) { return reduce(op<"amin">(), x, axes, keepdim); }
+Tensor max(const Tensor& x) { return amax(x); }
+Tensor min(const Tensor& x) { return amin(x); }
+ValuesAndIndices max(const Tensor& x, std::int64_t axis, bool keepdim) {
+  return first_extreme(op<"argmax">(), x, axis, keepdim);
+}
+ValuesAndIndices min(const Tensor& x, std::int64_t axis, bool keepdim) {
+  return first_extreme(op<"argmin">(), x, axis, keepdim);
+}
+Tensor argmax(const Tensor& x) { return reduce(op<"argmax">(), x, {}, false); }
+Tensor argmin(const Tensor& x) { return reduce(op<"argmin">(), x, {}, false); }
+Tensor argmax(const Tensor& x, std::int64_t axis, bool keepdim) { return reduce(op<"argmax">(), x, axis, keepdim); }
+Tensor argmin(const Tensor& x, std::int64_t axis, bool keepdim) { return reduce(op<"argmin">(), x, axis, keepdim); }
+
+Tensor any(const Tensor& x, const Ints& axes, bool keepdim) {
+  return apply(op<"sum">(), {x.to(bool_)}, {mask_of("any", x, axes), keepdim}) != 0;
+}
+Tensor all(const Tensor& x, const Ints& axes, bool keepdim) {
+  return apply(op<"sum">(), {x == 0}, {mask_of("all", x, axes), keepdim}) == 0;
+}
+
+Tensor var(const Tensor& x, const Ints& axes, const VarianceOptions& options) {
+  detail::expect_floating("var", x);
+  const std::int64_t count = reduced_count(x.shape(), mask_of("var", x, axes));
+  const Tensor wide = x.to(detail::widened(x.dtype()));
+  const Tensor squares = sum(square(wide - mean(wide, axes, true)), axes, options.keepdim);
+  return (squares / std::max<std::int64_t>(count - options.correction, 0)).to(x.dtype());
+}
+
+Tensor sum_to(const Tensor& x, const Shape& shape) {
+  if (x.shape() == shape) return x;
+  const int leading = x.ndim() - shape.size();
+  std::uint32_t mask = 0;
+  bool only_leading = true;
+  for (int axis = 0; axis < x.ndim() || leading < 0; ++axis) {
+    const bool shrinks = axis >= leading && leading >= 0 && shape[axis - leading] != x.shape()[axis];
+    if (leading < 0 || (shrinks && shape[axis - leading] != 1))
+      fail<ShapeError>("sum_to: ", shape, " does not broadcast to ", x.shape());
+    if (axis < leading || shrinks) mask |= bit(axis);
+    only_leading &= !shrinks;
+  }
+  const Tensor total = apply(op<"sum">(), {x}, {mask, !only_leading});
+  return total.ndim() == shape.size() ? total : total.reshape(shape);
+}
+
+}  // namespace reel

@@ -1,0 +1,61 @@
+// A tensor's lifetime and its values on the host. Its ops are in core/ops, and its gradients in autograd.
+#include <reel/core/tensor.h>
+
+#include <reel/core/internal/allocator.h>
+#include <reel/core/internal/builtin.h>
+#include <reel/core/internal/tape.h>
+
+#include <cstring>
+
+namespace reel {
+namespace {
+
+void expect_data(const char* who, const Tensor& x) {
+  if (x.device().is_meta())
+    fail<NoDataError>(who, ": the tensor ", x.shape(), " is on meta, and has a shape but no values");
+}
+
+}  // namespace
+
+void detail::release(TensorImpl* impl) noexcept {
+  while (impl != nullptr && drop_reference(impl->references)) {
+    if (impl->storage != nullptr) release(impl->storage);
+    if (impl->node != nullptr) release(impl->node);
+    if (impl->leaf != nullptr) release(impl->leaf);
+    TensorImpl* base = impl->base;
+    impl->~TensorImpl();
+    give_block(impl, sizeof(TensorImpl));
+    impl = base;
+  }
+}
+
+void detail::throw_undefined() {
+  fail<ValueError>("the tensor is undefined: it was never given a value, or was moved from");
+}
+
+Tensor detail::host_tensor(const Shape& shape, DType dtype) {
+  Outputs out;
+  out.add(shape, dtype);
+  out[0].impl().storage = allocate_storage(out[0].numel() * size_of(dtype), {});
+  return std::move(out[0]);
+}
+
+void* Tensor::raw_data() const {
+  expect_data("data", *this);
+  if (!device().is_cpu()) fail<DeviceError>("data: the tensor is on ", device(), "; copy it with to(\"cpu\") first");
+  return static_cast<char*>(impl_->storage->handle) + impl_->offset * static_cast<std::int64_t>(size_of(dtype()));
+}
+
+void Tensor::expect_dtype(DType wanted) const {
+  if (dtype() != wanted) fail<DTypeError>("data: the tensor is ", dtype(), ", not ", wanted);
+}
+
+void Tensor::read(void* destination, DType as, std::int64_t count) const {
+  expect_data("reading values", *this);
+  if (numel() != count) fail<ShapeError>("item: needs a tensor with one element, but the shape is ", shape());
+  if (count == 0) return;
+  const NoGrad no_grad;
+  std::memcpy(destination, to(Device()).to(as).contiguous().raw_data(), count * size_of(as));
+}
+
+}  // namespace reel

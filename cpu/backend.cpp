@@ -1,0 +1,59 @@
+#include <reel/cpu/backend.h>
+
+#include <reel/core/internal/log.h>
+#include <reel/core/threads.h>
+#include <reel/cpu/blas.h>
+#include <reel/cpu/kernels/kernels.h>
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <fstream>
+
+namespace reel::cpu {
+namespace {
+
+std::string processor_name() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    const std::size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "CPU";
+}
+
+class HostBackend final : public Backend {
+ public:
+  int device_count() const override { return 1; }
+
+  std::string describe(int /*device*/) const override {
+    return message(processor_name(), ", ", num_threads(), num_threads() == 1 ? " thread" : " threads", ", SIMD ",
+                   simd::loaded->target, ", ", blas_description());
+  }
+
+  void* allocate(int /*device*/, std::size_t bytes) override {
+    constexpr std::size_t kHugePage = std::size_t{2} << 20;
+    const bool huge = bytes >= 2 * kHugePage;
+    void* memory = nullptr;
+    if (posix_memalign(&memory, huge ? kHugePage : 64, bytes) != 0) return nullptr;
+#ifdef MADV_HUGEPAGE
+    if (huge) madvise(memory, bytes, MADV_HUGEPAGE);  // far fewer page faults and TLB misses; only a hint
+#endif
+    return memory;
+  }
+
+  void free(int /*device*/, void* handle) noexcept override { std::free(handle); }
+};
+
+}  // namespace
+
+Backend* load_backend() {
+  logging::debug("cpu: using SIMD " + simd::load().target);
+  for (const auto family :
+       {register_convolution, register_copies, register_pointwise, register_pooling, register_products, register_random,
+        register_reductions, register_selection, register_softmax, register_updates}) {
+    family();
+  }
+  return new HostBackend;
+}
+
+}  // namespace reel::cpu

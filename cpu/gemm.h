@@ -1,0 +1,15 @@
+#pragma once
+
+#include <reel/cpu/simd/routines.h>
+
+namespace reel::cpu {
+
+/// How many multiply-adds repay the waking of another thread.
+inline constexpr std::int64_t kProductGrain = 1 << 18;
+
+/// Computes a product of any size by the quickest means, on several threads if it is large.
+/// The means depends only on its sizes and strides, so the result has the same bits at any thread count.
+template <class T>
+void gemm(const simd::Product<T>& product);
+
+}  // namespace reel::cpu

@@ -1,0 +1,216 @@
+// Convolution as a product that reads its patches in place. In a padded, channels-last image, the value for output
+// pixel p and tap t (row, column, channel) lies at pixels[p] + taps[t], so two tables stand in for an unfolded copy.
+#include <reel/cpu/float_mode.h>
+#include <reel/cpu/gemm.h>
+#include <reel/cpu/kernels/kernels.h>
+
+#include <algorithm>
+
+namespace reel::cpu {
+namespace {
+
+simd::Window window_along(int axis, const Shape& x, const Shape& weight, Attrs attrs) {
+  simd::Window window{x[axis], 0, weight[axis], along(attrs[0], axis), along(attrs[1], axis), along(attrs[2], axis)};
+  window.output = (window.input + 2 * window.padding - (window.size - 1) * window.dilation - 1) / window.stride + 1;
+  return window;
+}
+
+// The sizes of one convolution, and how it divides its scratch space.
+struct Plan {
+  Plan(const Shape& x, const Shape& weight, Attrs attrs)
+      : down(window_along(2, x, weight, attrs)),
+        across(window_along(3, x, weight, attrs)),
+        images(x[0]),
+        channels(x[1]),
+        filters(weight[0]),
+        groups(attrs[3].integer()),
+        group_channels(weight[1]),
+        group_filters(filters / groups),
+        taps(down.size * across.size * group_channels),
+        pixels(down.output * across.output),
+        row_size(Dim(across.input + 2 * across.padding) * channels),
+        image_size(Dim(down.input + 2 * down.padding) * row_size) {}
+
+  bool is_padded() const { return down.padding != 0 || across.padding != 0; }
+  std::int64_t table_size() const { return ceil_div(images * pixels + taps, 8) * 8; }
+  std::int64_t padded_size() const { return is_padded() ? Dim(images) * image_size : Dim(0); }
+
+  std::size_t scratch(DType dtype, std::int64_t extra = 0) const {
+    return table_size() * sizeof(std::int64_t) + (Dim(padded_size()) + extra) * size_of(dtype);
+  }
+
+  // Writes the table of pixels, followed by the table of taps.
+  const std::int64_t* write_tables(void* scratch) const {
+    auto* entry = static_cast<std::int64_t*>(scratch);
+    for (std::int64_t image = 0; image < images; ++image) {
+      for (std::int64_t y = 0; y < down.output; ++y) {
+        const std::int64_t first = image * image_size + y * down.stride * row_size;
+        const std::int64_t step = across.stride * channels;
+        const std::int64_t count = across.output;
+        for (std::int64_t x = 0; x < count; ++x) *entry++ = first + x * step;
+      }
+    }
+    for (std::int64_t y = 0; y < down.size; ++y) {
+      for (std::int64_t x = 0; x < across.size; ++x) {
+        for (std::int64_t c = 0; c < group_channels; ++c)
+          *entry++ = y * down.dilation * row_size + x * across.dilation * channels + c;
+      }
+    }
+    return static_cast<const std::int64_t*>(scratch);
+  }
+
+  template <class T>
+  T* padded(void* scratch) const {
+    return reinterpret_cast<T*>(static_cast<std::int64_t*>(scratch) + table_size());
+  }
+
+  // Calls `visit(offset, offset with padding, length)` for each row of an image.
+  template <class Visit>
+  void for_each_row(std::int64_t image, const Visit& visit) const {
+    const std::int64_t length = across.input * channels;
+    for (std::int64_t y = 0; y < down.input; ++y) {
+      visit((image * down.input + y) * length,
+            image * image_size + (y + down.padding) * row_size + across.padding * channels, length);
+    }
+  }
+
+  simd::Window down;
+  simd::Window across;
+  std::int64_t images;
+  std::int64_t channels;
+  std::int64_t filters;
+  std::int64_t groups;
+  std::int64_t group_channels;
+  std::int64_t group_filters;
+  std::int64_t taps;        // of one filter
+  std::int64_t pixels;      // of one output image
+  std::int64_t row_size;    // in elements, with padding
+  std::int64_t image_size;  // likewise
+};
+
+template <class T>
+const T* with_padding(const Plan& plan, const Tensor& x, void* scratch) {
+  const T* source = data_of<T>(x);
+  if (!plan.is_padded()) return source;
+  T* padded = plan.padded<T>(scratch);
+  parallel_for(plan.images, grain_for(plan.image_size), [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t image = begin; image < end; ++image) {
+      std::fill_n(padded + image * plan.image_size, plan.image_size, 0);
+      plan.for_each_row(image, [&](std::int64_t from, std::int64_t to, std::int64_t length) {
+        std::copy_n(source + from, length, padded + to);
+      });
+    }
+  });
+  return padded;
+}
+
+Plan forward_plan(const Call& call) { return {call.input(0).shape(), call.input(1).shape(), call.attrs}; }
+Plan input_plan(const Call& call) { return {call.attrs[4].shape(), call.input(1).shape(), call.attrs}; }
+Plan weight_plan(const Call& call) { return {call.input(1).shape(), call.attrs[4].shape(), call.attrs}; }
+
+template <class T>
+void forward(const KernelCall& call) {
+  const Plan plan = forward_plan(call);
+  const std::int64_t* pixels = plan.write_tables(call.scratch);
+  const std::int64_t rows = plan.images * plan.pixels;
+  const T* x = with_padding<T>(plan, call.input(0), call.scratch);
+  const FlushDenormals flush;
+  for (std::int64_t group = 0; group < plan.groups; ++group) {
+    const std::int64_t filter = group * plan.group_filters;
+    gemm<T>({.m = rows,
+             .n = plan.group_filters,
+             .k = plan.taps,
+             .a = {x + group * plan.group_channels, {.table = pixels}, {.table = pixels + rows}},
+             .b = {data_of<T>(call.input(1)) + filter, {plan.filters}, {1}},
+             .c = {data_of<T>(call.outputs[0]) + filter, {plan.filters}, {1}},
+             .bias = {call.input(2).defined() ? data_of<T>(call.input(2)) + filter : nullptr, {0}, {1}},
+             .relu = call.attrs[4].flag()});
+  }
+}
+
+template <class T>
+void weight_gradient(const KernelCall& call) {
+  const Plan plan = weight_plan(call);
+  const std::int64_t* pixels = plan.write_tables(call.scratch);
+  const std::int64_t rows = plan.images * plan.pixels;
+  const T* x = with_padding<T>(plan, call.input(1), call.scratch);
+  const FlushDenormals flush;
+  for (std::int64_t group = 0; group < plan.groups; ++group) {
+    const std::int64_t filter = group * plan.group_filters;
+    gemm<T>({.m = plan.taps,
+             .n = plan.group_filters,
+             .k = rows,
+             .a = {x + group * plan.group_channels, {.table = pixels + rows}, {.table = pixels}},
+             .b = {data_of<T>(call.input(0)) + filter, {plan.filters}, {1}},
+             .c = {data_of<T>(call.outputs[0]) + filter, {plan.filters}, {1}}});
+  }
+}
+
+// Each pixel adds its gradient times the weights to its own patch. Patches overlap, so the order of those additions
+// is fixed by working on batches of whole images that do not depend on the thread count.
+template <class T>
+void input_gradient(const KernelCall& call) {
+  const Plan plan = input_plan(call);
+  const std::int64_t* pixels = plan.write_tables(call.scratch);
+  const std::int64_t* taps = pixels + plan.images * plan.pixels;
+  T* out = data_of<T>(call.outputs[0]);
+  T* sums = plan.is_padded() ? plan.padded<T>(call.scratch) : out;
+
+  const Tensor& weight = call.input(1);
+  T* by_filter = plan.padded<T>(call.scratch) + plan.padded_size();
+  Elements(weight, weight.shape(), {0, 2, 3, 1}).copy_to(by_filter, weight.dtype(), 0, weight.numel());
+
+  // The taps that lie side by side in the image: a row of the window, or else one cell's channels.
+  const std::int64_t run = plan.group_channels * (plan.groups == 1 && plan.across.dilation == 1 ? plan.across.size : 1);
+  const std::int64_t batch = ceil_div(192, plan.pixels);
+  const std::int64_t work = std::max<std::int64_t>(batch * plan.pixels * weight.numel(), 1);
+  const FlushDenormals flush;
+  parallel_for(ceil_div(plan.images, batch), ceil_div(kProductGrain, work), [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t image = begin * batch; image < std::min(end * batch, plan.images); image += batch) {
+      const std::int64_t images = std::min(batch, plan.images - image);
+      std::fill_n(sums + image * plan.image_size, images * plan.image_size, 0);
+      for (std::int64_t group = 0; group < plan.groups; ++group) {
+        const std::int64_t filter = group * plan.group_filters;
+        for (std::int64_t tap = 0; tap < plan.taps; tap += run) {
+          simd::routines<T>().multiply(
+              {.m = images * plan.pixels,
+               .n = run,
+               .k = plan.group_filters,
+               .a = {data_of<T>(call.input(0)) + image * plan.pixels * plan.filters + filter, {plan.filters}, {1}},
+               .b = {by_filter + filter * plan.taps + tap, {plan.taps}, {1}},
+               .c = {sums + group * plan.group_channels + taps[tap], {.table = pixels + image * plan.pixels}, {1}},
+               .accumulate = true});
+        }
+      }
+      for (std::int64_t i = image; i < image + images && plan.is_padded(); ++i) {
+        plan.for_each_row(i, [&](std::int64_t to, std::int64_t from, std::int64_t length) {
+          std::copy_n(sums + from, length, out + to);
+        });
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void register_convolution() {
+  using enum Layout;
+  add_kernel("conv2d", {.run = by_precision<forward<float>, forward<double>>,
+                        .scratch = [](const Call& call) { return forward_plan(call).scratch(call.input(0).dtype()); },
+                        .layouts = {channels_last, filters_last, contiguous},
+                        .widen_half = true});
+  add_kernel(
+      "conv2d_input_gradient",
+      {.run = by_precision<input_gradient<float>, input_gradient<double>>,
+       .scratch =
+           [](const Call& call) { return input_plan(call).scratch(call.input(0).dtype(), call.input(1).numel()); },
+       .layouts = {channels_last},
+       .widen_half = true});
+  add_kernel("conv2d_weight_gradient",
+             {.run = by_precision<weight_gradient<float>, weight_gradient<double>>,
+              .scratch = [](const Call& call) { return weight_plan(call).scratch(call.input(0).dtype()); },
+              .layouts = {channels_last, channels_last},
+              .widen_half = true});
+}
+
+}  // namespace reel::cpu

@@ -1,0 +1,57 @@
+// What the files of CPU kernels have in common.
+#pragma once
+
+#include <reel/core/internal/fail.h>
+#include <reel/core/op.h>
+#include <reel/cpu/elements.h>
+#include <reel/cpu/parallel.h>
+#include <reel/cpu/simd/routines.h>
+
+namespace reel::cpu {
+
+void register_convolution();
+void register_copies();
+void register_pointwise();
+void register_pooling();
+void register_products();
+void register_random();
+void register_reductions();
+void register_selection();
+void register_softmax();
+void register_updates();
+
+inline void add_kernel(const char* op, const Kernel& kernel) { set_kernel(op, DeviceType::cpu, kernel); }
+
+using KernelFunction = void (*)(const KernelCall&);
+
+/// Picks one of a kernel's two forms by the dtype of the first input.
+template <KernelFunction Float32, KernelFunction Float64>
+void by_precision(const KernelCall& call) {
+  (call.input(0).dtype() == float64 ? Float64 : Float32)(call);
+}
+
+/// The type that a dtype's arithmetic is done in: float32, float64 or int64.
+constexpr DType compute_type(DType dtype) {
+  if (!is_floating(dtype)) return int64;
+  return dtype == float64 ? float64 : float32;
+}
+
+/// Fills a contiguous output chunk by chunk: `make(first, count, values)` gives the values in type T.
+template <class T, class Make>
+void generate(const Tensor& out, std::int64_t cost, const Make& make) {
+  const Elements elements(out);
+  const std::int64_t total = out.numel();
+  parallel_for(ceil_div(total, kChunk), grain_for(kChunk * cost), [&](std::int64_t begin, std::int64_t end) {
+    T values[kChunk];
+    for (std::int64_t first = begin * kChunk; first < std::min(end * kChunk, total); first += kChunk) {
+      const std::int64_t count = std::min(kChunk, total - first);
+      make(first, count, values);
+      elements.copy_from(values, dtype_of<T>(), first, count);
+    }
+  });
+}
+
+/// The value for axis 2 or 3 of an image, from an attribute that holds one number or {height, width}.
+inline std::int64_t along(const Attr& pair, int axis) { return pair.ints()[axis == 2 ? 0 : -1]; }
+
+}  // namespace reel::cpu

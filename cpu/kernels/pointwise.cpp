@@ -1,0 +1,137 @@
+// One driver runs every pointwise op: it hands flat arrays of one type to the op's loop.
+#include <reel/core/internal/builtin.h>
+#include <reel/core/internal/geometry.h>
+#include <reel/cpu/kernels/kernels.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+namespace reel::cpu {
+namespace {
+
+constexpr int kMostInputs = 3;
+
+struct Loops {
+  simd::Loop float32 = nullptr;
+  simd::Loop float64 = nullptr;
+  simd::Loop int64 = nullptr;  // none if integers are computed as floats
+};
+
+// Integers are rare in hot code, and so get plain loops. They wrap around, as unsigned arithmetic does.
+using Word = std::uint64_t;
+using Integer = std::int64_t;
+
+template <auto Function, int Inputs>
+void integer_loop(void* out, const void* const* in, Integer count) {
+  const auto at = [&](int input, Integer i) { return static_cast<const Integer*>(in[std::min(input, Inputs - 1)])[i]; };
+  for (Integer i = 0; i < count; ++i)
+    static_cast<Integer*>(out)[i] = static_cast<Integer>(Function(at(0, i), at(1, i), at(2, i)));
+}
+
+Word integer_power(Integer base, Integer exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;  // a fraction
+  Word result = 1;
+  for (Word square = base, bits = exponent; bits != 0; bits >>= 1, square *= square)
+    result *= (bits & 1) != 0 ? square : 1;
+  return result;
+}
+
+#define REEL_INTEGER(op, inputs, formula) \
+  {op, integer_loop<[](Integer x, [[maybe_unused]] Integer y, [[maybe_unused]] Integer z) { return formula; }, inputs>}
+
+std::map<std::string, simd::Loop> integer_loops() {
+  return {
+      REEL_INTEGER("add", 2, Word(x) + Word(y)),
+      REEL_INTEGER("sub", 2, Word(x) - Word(y)),
+      REEL_INTEGER("mul", 2, Word(x) * Word(y)),
+      REEL_INTEGER("pow", 2, integer_power(x, y)),
+      REEL_INTEGER("maximum", 2, std::max(x, y)),
+      REEL_INTEGER("minimum", 2, std::min(x, y)),
+      REEL_INTEGER("neg", 1, -Word(x)),
+      REEL_INTEGER("abs", 1, x < 0 ? -Word(x) : Word(x)),
+      REEL_INTEGER("sign", 1, std::clamp<Integer>(x, -1, 1)),
+      REEL_INTEGER("relu", 1, std::max<Integer>(x, 0)),
+      REEL_INTEGER("equal", 2, x == y),
+      REEL_INTEGER("not_equal", 2, x != y),
+      REEL_INTEGER("less", 2, x < y),
+      REEL_INTEGER("less_equal", 2, x <= y),
+      REEL_INTEGER("logical_and", 2, x != 0 && y != 0),
+      REEL_INTEGER("logical_or", 2, x != 0 || y != 0),
+      REEL_INTEGER("where", 3, x != 0 ? y : z),
+  };
+}
+
+// For any strides and dtypes. The output's order in memory sets the order of the walk.
+[[gnu::noinline]] void run_in_chunks(const KernelCall& call, const Loops& loops) {
+  const Tensor& out = call.outputs[0];
+  DType dtype = compute_type(detail::result_type(call.inputs));
+  if (dtype == int64 && loops.int64 == nullptr) dtype = float32;
+  simd::Loop loop = dtype == float64 ? loops.float64 : loops.float32;
+  if (dtype == int64) loop = loops.int64;
+
+  const Ints order = detail::memory_order(out.impl());
+  const Elements results(out, out.shape(), order);
+  std::optional<Elements> inputs[kMostInputs];
+  for (int i = 0; i < call.inputs.size(); ++i) inputs[i].emplace(call.input(i), out.shape(), order);
+
+  parallel_for(out.numel(), kGrain, [&](std::int64_t begin, std::int64_t end) {
+    Buffer buffers[kMostInputs];
+    Buffer spare;
+    const void* in[kMostInputs] = {};
+    for (std::int64_t first = begin; first < end; first += kChunk) {
+      const std::int64_t count = std::min(kChunk, end - first);
+      for (int i = 0; i < kMostInputs; ++i) {
+        const std::optional<Elements>& input = inputs[i];
+        if (input && (first == begin || !input->is_constant())) in[i] = input->read(first, count, dtype, buffers[i]);
+      }
+      void* direct = results.direct(first, count, dtype);
+      loop(direct != nullptr ? direct : spare.bytes, in, count);
+      if (direct == nullptr) results.copy_from(spare.bytes, dtype, first, count);
+    }
+  });
+}
+
+template <class T>
+bool run_flat(const KernelCall& call, simd::Loop loop) {
+  const detail::TensorImpl& out = call.outputs[0].impl();
+  const void* in[kMostInputs] = {};
+  for (int i = 0; i < call.inputs.size(); ++i) {
+    const detail::TensorImpl& input = call.input(i).impl();
+    // With as many elements as the output, an input is not broadcast, though it may lack leading axes of size 1.
+    const bool in_step = (input.contiguous && out.contiguous) ||
+                         (out.dense && input.shape.size() == out.shape.size() && detail::same_strides(input, out));
+    if (input.dtype != out.dtype || input.numel != out.numel || !in_step) return false;
+    in[i] = data_of<T>(call.input(i));
+  }
+  T* const result = data_of<T>(call.outputs[0]);
+  if (out.numel < 2 * kGrain) {
+    loop(result, in, out.numel);
+    return true;
+  }
+  parallel_for(out.numel, kGrain, [&](std::int64_t begin, std::int64_t end) {
+    const void* part[kMostInputs] = {};
+    for (int i = 0; i < call.inputs.size(); ++i) part[i] = static_cast<const T*>(in[i]) + begin;
+    loop(result + begin, part, end - begin);
+  });
+  return true;
+}
+
+void run_pointwise(const KernelCall& call) {
+  const auto& loops = *static_cast<const Loops*>(call.op.kernels[static_cast<int>(DeviceType::cpu)].context);
+  const DType dtype = call.outputs[0].dtype();
+  if (dtype == float32 && run_flat<float>(call, loops.float32)) return;
+  if (dtype == float64 && run_flat<double>(call, loops.float64)) return;
+  run_in_chunks(call, loops);
+}
+
+}  // namespace
+
+void register_pointwise() {
+  std::map<std::string, simd::Loop> integers = integer_loops();
+  for (const auto& [op, for_float32, for_float64] : simd::loaded->pointwise) {
+    add_kernel(op, {.run = run_pointwise, .context = new Loops{for_float32, for_float64, integers[op]}});
+  }
+}
+
+}  // namespace reel::cpu

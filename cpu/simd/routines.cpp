@@ -1,0 +1,51 @@
+#include <reel/cpu/simd/routines.h>
+
+#include <reel/core/internal/environment.h>
+#include <reel/core/internal/log.h>
+#include <reel/cpu/simd/targets.h>
+// After targets.h.
+#include <hwy/targets.h>
+
+#include <array>
+
+namespace reel::cpu::simd {
+namespace {
+
+struct Target {
+  const char* name;
+  std::int64_t bit;  // lower is better
+};
+
+constexpr std::array kTargets = {Target{"avx512", HWY_AVX3}, Target{"avx2", HWY_AVX2}, Target{"sse4", HWY_SSE4},
+                                 Target{"neon", HWY_NEON}, Target{"scalar", HWY_EMU128}};
+
+std::int64_t allowed_targets() {
+  const std::int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
+  const std::string wanted = environment("REEL_SIMD");
+  for (const Target& target : kTargets) {
+    if (wanted == target.name) return (usable & ~(target.bit - 1)) | HWY_STATIC_TARGET;
+  }
+  if (!wanted.empty()) logging::warn("ignoring REEL_SIMD='" + wanted + "': use avx512, avx2, sse4, neon or scalar");
+  return usable;
+}
+
+}  // namespace
+
+const Table* loaded = nullptr;
+
+const Table& load() {
+  auto* table = new Table{};
+  const std::int64_t allowed = allowed_targets();
+  for (const Target& target : kTargets) {
+    table->target = target.name;
+    if ((allowed & -allowed) <= target.bit) break;
+  }
+  // Highway's choice is global, and other users of it in this process get theirs back afterwards.
+  hwy::GetChosenTarget().Update(allowed);
+  for (const auto add : {add_folds, add_pointwise, add_pooling, add_products, add_softmax, add_updates}) add(*table);
+  hwy::GetChosenTarget().Update(hwy::SupportedTargets());
+  loaded = table;
+  return *table;
+}
+
+}  // namespace reel::cpu::simd

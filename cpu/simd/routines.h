@@ -1,0 +1,152 @@
+// The SIMD loops, on plain pointers. Each is compiled for every target, and `load` picks one set for the process.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+namespace reel::cpu::simd {
+
+/// Computes a pointwise op on flat arrays of one type. The output may be one of the inputs.
+using Loop = void (*)(void* out, const void* const* in, std::int64_t count);
+
+struct PointwiseLoops {
+  const char* op;
+  Loop float32;
+  Loop float64;
+};
+
+enum class Fold : std::uint8_t { sum, max, min };
+
+/// Where the rows or the columns of a matrix begin: a stride apart, or at offsets from a table.
+struct Axis {
+  std::int64_t stride = 0;
+  const std::int64_t* table = nullptr;
+
+  std::int64_t operator[](std::int64_t i) const { return table != nullptr ? table[i] : i * stride; }
+};
+
+/// Element (i, j) is at `data[rows[i] + columns[j]]`. With tables, that describes a convolution's patches in place.
+template <class T>
+struct Matrix {
+  T* data = nullptr;
+  Axis rows;
+  Axis columns;
+};
+
+/// c = relu(a b + bias), or c += a b. Tables may serve only `a` and the rows of `c`. Each element's sum runs in an
+/// order that depends on `k` and the strides alone, so a product can be cut along `m` and `n` at will.
+template <class T>
+struct Product {
+  std::int64_t m = 0;
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  Matrix<const T> a;
+  Matrix<const T> b;
+  Matrix<T> c;
+  Matrix<const T> bias = {};
+  bool relu = false;
+  bool accumulate = false;
+};
+
+/// One axis of a sliding window.
+struct Window {
+  std::int64_t input;
+  std::int64_t output;
+  std::int64_t size;
+  std::int64_t stride;
+  std::int64_t padding;
+  std::int64_t dilation = 1;
+
+  /// The cells of the input that an undilated window covers.
+  std::int64_t begin(std::int64_t at) const { return at * stride > padding ? at * stride - padding : 0; }
+  std::int64_t end(std::int64_t at) const {
+    return at * stride - padding + size < input ? at * stride - padding + size : input;
+  }
+};
+
+/// One row of the output of max pooling, channels last.
+template <class T>
+struct PoolRow {
+  const T* image;
+  std::int64_t channels;
+  std::int64_t top;
+  std::int64_t bottom;
+  Window across;
+  T* maxima;
+  std::int32_t* cells;
+};
+
+struct SgdStep {
+  double lr;
+  double momentum;
+  double weight_decay;
+  bool nesterov;
+};
+
+struct AdamStep {
+  double step_size;           // the learning rate, with the mean's bias correction
+  double inverse_correction;  // of the root of the mean square
+  double beta1;
+  double beta2;
+  double eps;
+  double weight_decay;  // added to the gradient
+  double shrink;        // multiplies the parameter
+};
+
+template <class T>
+struct Routines {
+  /// Folds at least one element. NaN wins a max or a min.
+  T (*fold)(Fold kind, const T* x, std::int64_t count);
+  /// Folds at least one row into one.
+  void (*fold_rows)(Fold kind, const T* x, std::int64_t rows, std::int64_t stride, std::int64_t columns, T* out);
+
+  /// For each row, its maximum and the sum of exp(x - maximum).
+  void (*softmax_statistics)(const T* x, std::int64_t rows, std::int64_t columns, T* maxima, T* sums);
+  /// exp(x - maximum) * scale, with a maximum and a scale for each row.
+  void (*scaled_exp)(const T* x, std::int64_t rows, std::int64_t columns, const T* maxima, const T* scales, T* out);
+  void (*log)(const T* x, std::int64_t count, T* out);
+
+  void (*multiply)(const Product<T>& product);
+  /// For n = 1, with `a`'s rows and `b` flat.
+  void (*multiply_vector)(const Product<T>& product);
+
+  void (*max_pool)(const PoolRow<T>& row);
+
+  void (*sgd)(const SgdStep& step, T* parameter, const T* gradient, T* velocity, std::int64_t count);
+  void (*adam)(const AdamStep& step, T* parameter, const T* gradient, T* mean, T* mean_square, std::int64_t count);
+
+  std::int64_t lanes;
+};
+
+struct Table {
+  std::string target;
+  std::vector<PointwiseLoops> pointwise;
+  Routines<float> float32;
+  Routines<double> float64;
+};
+
+/// Picks the best target that the processor has and REEL_SIMD allows.
+const Table& load();
+
+extern const Table* loaded;
+
+template <class T>
+const Routines<T>& routines() {
+  if constexpr (std::is_same_v<T, float>) {
+    return loaded->float32;
+  } else {
+    return loaded->float64;
+  }
+}
+
+// Each file adds its routines for the chosen target.
+void add_folds(Table& table);
+void add_pointwise(Table& table);
+void add_pooling(Table& table);
+void add_products(Table& table);
+void add_softmax(Table& table);
+void add_updates(Table& table);
+
+}  // namespace reel::cpu::simd

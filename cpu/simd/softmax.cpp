@@ -1,0 +1,123 @@
+// The passes over rows that softmax and cross-entropy are made of.
+#include <reel/cpu/simd/routines.h>
+#include <reel/cpu/simd/targets.h>
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "reel/cpu/simd/softmax.cpp"
+#include <hwy/foreach_target.h>
+#include <reel/cpu/simd/math-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace reel::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+// Rows shorter than this would spend their time on sums across lanes.
+template <class T>
+constexpr std::int64_t kNarrow = 2 * kLanes<T>;
+constexpr std::int64_t kNarrowRows = 32;
+
+// NaN may or may not win, which is harmless: it reaches the sum either way.
+template <class T>
+HWY_INLINE T row_maximum(const T* row, std::int64_t columns) {
+  const Tag<T> d;
+  Vector<T> even = LoadU(d, row + columns - kLanes<T>);
+  Vector<T> odd = LoadU(d, row + columns - 2 * kLanes<T>);
+  for (std::int64_t i = 0; i + 2 * kLanes<T> <= columns; i += 2 * kLanes<T>) {
+    even = Max(even, LoadU(d, row + i));
+    odd = Max(odd, LoadU(d, row + i + kLanes<T>));
+  }
+  return GetLane(MaxOfLanes(d, Max(even, odd)));
+}
+
+template <class T>
+void narrow_statistics(const T* x, std::int64_t rows, std::int64_t columns, T* maxima, T* sums) {
+  // Transposed, so that each lane works on a row of its own.
+  const Tag<T> d;
+  HWY_ALIGN T tile[kNarrow<T>][kNarrowRows];
+  for (std::int64_t row = 0; row < kNarrowRows; ++row) {
+    const T* source = x + std::min(row, rows - 1) * columns;
+    for (std::int64_t column = 0; column < columns; ++column) tile[column][row] = source[column];
+  }
+  for (std::int64_t row = 0; row < rows; row += kLanes<T>) {
+    Vector<T> greatest = Load(d, tile[0] + row);
+    for (std::int64_t column = 1; column < columns; ++column) greatest = Max(greatest, Load(d, tile[column] + row));
+    Vector<T> sum = Zero(d);
+    for (std::int64_t column = 0; column < columns; ++column)
+      sum = Add(sum, exp_of_nonpositive(Sub(Load(d, tile[column] + row), greatest)));
+    store(greatest, maxima + row, rows - row);
+    store(sum, sums + row, rows - row);
+  }
+}
+
+template <class T>
+void softmax_statistics(const T* x, std::int64_t rows, std::int64_t columns, T* maxima, T* sums) {
+  const Tag<T> d;
+  if (columns < kNarrow<T>) {
+    for (std::int64_t row = 0; row < rows; row += kNarrowRows) {
+      narrow_statistics(x + row * columns, std::min(kNarrowRows, rows - row), columns, maxima + row, sums + row);
+    }
+    return;
+  }
+  constexpr std::int64_t kBlock = 128 * kLanes<T>;  // each lane's sum stays short, and so accurate
+  for (std::int64_t row = 0; row < rows; ++row, x += columns) {
+    maxima[row] = row_maximum(x, columns);
+    const Vector<T> greatest = Set(d, maxima[row]);
+    const T* next = row + 1 < rows ? x + columns : x;
+    double total = 0;
+    for (std::int64_t first = 0; first < columns; first += kBlock) {
+      Vector<T> sum = Zero(d);
+      for_each_vector<T>(std::min(kBlock, columns - first), [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
+        __builtin_prefetch(next + first + i);  // the next row comes in from memory while this one is computed
+        const Vector<T> term = exp_of_nonpositive(Sub(load(x + first + i, length), greatest));
+        sum = Add(sum, length == kLanes<T> ? term : IfThenElseZero(FirstN(d, length), term));
+      });
+      total += GetLane(SumOfLanes(d, sum));
+    }
+    sums[row] = static_cast<T>(total);
+  }
+}
+
+template <class T>
+void scaled_exp(const T* x, std::int64_t rows, std::int64_t columns, const T* maxima, const T* scales, T* out) {
+  const Tag<T> d;
+  for (std::int64_t row = 0; row < rows; ++row, x += columns, out += columns) {
+    const Vector<T> greatest = Set(d, maxima[row]);
+    const Vector<T> scale = Set(d, scales[row]);
+    for_each_vector<T>(columns, [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
+      store(Mul(exp_of_nonpositive(Sub(load(x + i, length), greatest)), scale), out + i, length);
+    });
+  }
+}
+
+template <class T>
+void log_array(const T* x, std::int64_t count, T* out) {
+  const Tag<T> d;
+  for_each_vector<T>(count, [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
+    store(log(IfThenElse(FirstN(d, length), load(x + i, length), Set(d, 1))), out + i, length);
+  });
+}
+
+template <class T>
+void fill_for(Routines<T>& routines) {
+  routines.softmax_statistics = softmax_statistics<T>;
+  routines.scaled_exp = scaled_exp<T>;
+  routines.log = log_array<T>;
+}
+
+void fill(Table& table) {
+  fill_for(table.float32);
+  fill_for(table.float64);
+}
+
+}  // namespace
+}  // namespace reel::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace reel::cpu::simd {
+HWY_EXPORT(fill);
+void add_softmax(Table& table) { HWY_DYNAMIC_DISPATCH(fill)(table); }
+}  // namespace reel::cpu::simd
+#endif

@@ -1,0 +1,105 @@
+// Loading and storing the ends of arrays, and looping over whole ones.
+// Highway includes this once for each target.
+#if defined(REEL_SIMD_VECTORS) == defined(HWY_TARGET_TOGGLE)
+#ifdef REEL_SIMD_VECTORS
+#undef REEL_SIMD_VECTORS
+#else
+#define REEL_SIMD_VECTORS
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+#include <cstring>
+
+HWY_BEFORE_NAMESPACE();
+namespace reel::cpu::simd::HWY_NAMESPACE {
+
+using namespace hwy::HWY_NAMESPACE;
+
+template <class T>
+using Tag = ScalableTag<T>;
+template <class T>
+using Vector = Vec<Tag<T>>;
+template <class T>
+inline constexpr std::int64_t kLanes = MaxLanes(Tag<T>());
+
+template <class V>
+HWY_INLINE V splat(V /*like*/, double value) {
+  return Set(DFromV<V>(), static_cast<TFromV<V>>(value));
+}
+
+/// Copies fewer elements than a vector holds, in a few moves of fixed sizes.
+template <class T>
+HWY_INLINE void copy_few(T* to, const T* from, std::int64_t count) {
+#pragma GCC unroll 4
+  for (std::int64_t piece = kLanes<T> / 2; piece > 0; piece /= 2) {
+    if ((count & piece) == 0) continue;
+    std::memcpy(to, from, piece * sizeof(T));
+    to += piece;
+    from += piece;
+  }
+}
+
+/// The first `count` elements, or a whole vector if that is fewer. Other lanes are zero, and their memory untouched.
+template <class T>
+HWY_INLINE Vector<T> load(const T* from, std::int64_t count) {
+  const Tag<T> d;
+  if (count >= kLanes<T>) return LoadU(d, from);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  return MaskedLoad(FirstN(d, count), d, from);
+#else
+  HWY_ALIGN T lanes[kLanes<T>] = {};
+  copy_few(lanes, from, count);
+  return Load(d, lanes);
+#endif
+}
+
+template <class T>
+HWY_INLINE void store(Vector<T> value, T* to, std::int64_t count) {
+  const Tag<T> d;
+  if (count >= kLanes<T>) {
+    StoreU(value, d, to);
+    return;
+  }
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  BlendedStore(value, FirstN(d, count), d, to);
+#else
+  HWY_ALIGN T lanes[kLanes<T>];  // AVX2's masked store is slower than this on AMD processors
+  Store(value, d, lanes);
+  copy_few(to, lanes, count);
+#endif
+}
+
+/// Calls `body(first, length)` for each whole vector, with a constant length, and then for the rest.
+template <class T, class Body>
+HWY_INLINE void for_each_vector(std::int64_t count, const Body& body) {
+  std::int64_t i = 0;
+  for (; i + kLanes<T> <= count; i += kLanes<T>) body(i, kLanes<T>);
+  if (i < count) body(i, count - i);
+}
+
+// The processors' own max and min disagree about NaN. In these, it wins.
+template <class V>
+HWY_INLINE V maximum(V a, V b) {
+  return IfThenElse(Or(Gt(a, b), IsNaN(a)), a, b);
+}
+
+template <class V>
+HWY_INLINE V minimum(V a, V b) {
+  return IfThenElse(Or(Lt(a, b), IsNaN(a)), a, b);
+}
+
+template <class V>
+HWY_INLINE V relu(V x) {
+  return IfThenZeroElse(Le(x, splat(x, 0)), x);
+}
+
+}  // namespace reel::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+// Goes after a lambda's parameters: it needs the target's instructions, and must vanish into its caller.
+#undef REEL_LAMBDA
+#define REEL_LAMBDA HWY_ATTR __attribute__((always_inline))
+
+#endif
