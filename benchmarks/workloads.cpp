@@ -1,0 +1,112 @@
+// The workloads on reel, written as a user would. peer/libtorch_workloads.cpp has their twins.
+#include <reel/reel.h>
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "harness.h"
+
+using namespace reel;
+using harness::Step;
+
+namespace {
+
+struct Batch {
+  Tensor x;
+  Tensor y;
+};
+
+// A Step must be copyable, and a model is not.
+std::shared_ptr<nn::Sequential> built(nn::Sequential model, const Shape& input) {
+  model.build(input);
+  return std::make_shared<nn::Sequential>(std::move(model));
+}
+
+template <class Optimizer, class Loss>
+Step training(nn::Sequential layers, double lr, std::vector<Batch> batches, Loss loss) {
+  const auto model = built(std::move(layers), batches.front().x.shape());
+  Optimizer optimizer(model->parameters(), {.lr = lr});
+  return [=, batches = std::move(batches), next = std::size_t{0}]() mutable {
+    const auto& [x, y] = batches[next++ % batches.size()];
+    optimizer.zero_grad();
+    loss((*model)(x), y).backward();
+    optimizer.step();
+  };
+}
+
+// Eight batches in rotation, so that no model memorises its input and drives gradients to zero.
+template <class Optimizer>
+Step classifier(nn::Sequential layers, double lr, const Shape& shape, int classes) {
+  std::vector<Batch> batches(8);
+  for (Batch& batch : batches) batch = {rand(shape), randint(classes, {shape[0]})};
+  return training<Optimizer>(std::move(layers), lr, std::move(batches),
+                             [](const Tensor& logits, const Tensor& y) { return cross_entropy(logits, y); });
+}
+
+nn::Sequential mlp() { return {nn::Dense(128), nn::ReLU(), nn::Dense(10)}; }
+
+Step add16() {
+  return [a = rand({16}), b = rand({16})] { const Tensor c = a + b; };
+}
+
+Step chain150() {
+  return [x = rand({16}).requires_grad_(), w = rand({16}).requires_grad_()] {
+    Tensor y = x;
+    for (int i = 0; i < 50; ++i) y = tanh(y * w + x);
+    sum(y).backward();
+  };
+}
+
+Step xor_gate() {
+  const Batch table{tensor({{0.f, 0.f}, {0.f, 1.f}, {1.f, 0.f}, {1.f, 1.f}}), tensor({{0.f}, {1.f}, {1.f}, {0.f}})};
+  return training<optim::SGD>(
+      {nn::Dense(8), nn::Tanh(), nn::Dense(1)}, 0.01, {table},
+      [](const Tensor& logits, const Tensor& y) { return binary_cross_entropy_with_logits(logits, y); });
+}
+
+Step fizzbuzz() { return classifier<optim::SGD>({nn::Dense(100), nn::ReLU(), nn::Dense(4)}, 0.01, {128, 10}, 4); }
+
+Step mnist_mlp() { return classifier<optim::Adam>(mlp(), 1e-3, {64, 784}, 10); }
+
+Step mnist_cnn() {
+  return classifier<optim::SGD>({nn::Conv2D(20, 5), nn::ReLU(), nn::MaxPool2D(2), nn::Conv2D(50, 5), nn::ReLU(),
+                                 nn::MaxPool2D(2), nn::Flatten(), nn::Dense(500), nn::ReLU(), nn::Dense(10)},
+                                0.01, {32, 1, 28, 28}, 10);
+}
+
+Step softmax_ce() {
+  return [x = randn({4096, 1000}).requires_grad_(), y = randint(1000, {4096})] {
+    x.set_grad({});
+    cross_entropy(x, y).backward();
+  };
+}
+
+Step infer_mlp() {
+  return [model = built(mlp(), {1, 784}), x = rand({1, 784})] {
+    const NoGrad no_grad;
+    (*model)(x);
+  };
+}
+
+Step matmul1024() {
+  return [a = rand({1024, 1024}), b = rand({1024, 1024})] { matmul(a, b); };
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return harness::run(argc, argv,
+                      {.set_up = set_num_threads,
+                       .reseed = [] { manual_seed(0); },
+                       .describe = [] { return "reel: " + describe(Device()); },
+                       .workloads = {{"add16", add16},
+                                     {"chain150", chain150},
+                                     {"xor", xor_gate},
+                                     {"fizzbuzz", fizzbuzz},
+                                     {"mnist_mlp", mnist_mlp},
+                                     {"mnist_cnn", mnist_cnn},
+                                     {"softmax_ce", softmax_ce},
+                                     {"infer_mlp", infer_mlp},
+                                     {"matmul1024", matmul1024}}});
+}
