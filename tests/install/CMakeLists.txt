@@ -1,0 +1,26 @@
+# Installs reel, moves the install, and builds and runs users' programs against it: see prepare.cmake.
+set(scratch "${CMAKE_CURRENT_BINARY_DIR}/scratch")
+add_test(NAME install
+         COMMAND "${CMAKE_COMMAND}" "-DSCRATCH=${scratch}" "-DREEL_BUILD=${PROJECT_BINARY_DIR}" "-DCONFIG=$<CONFIG>"
+                 "-DLIBDIR=${CMAKE_INSTALL_LIBDIR}" "-DGENERATOR=${CMAKE_GENERATOR}" "-DCOMPILER=${CMAKE_CXX_COMPILER}"
+                 "-DFLAGS=${CMAKE_CXX_FLAGS}" "-DCCACHE=${CCACHE}" -P "${CMAKE_CURRENT_SOURCE_DIR}/prepare.cmake")
+set_tests_properties(install PROPERTIES FIXTURES_SETUP installed)
+
+function(add_installed_test name)
+  add_test(NAME install.${name} COMMAND ${ARGN})
+  set_tests_properties(install.${name} PROPERTIES FIXTURES_REQUIRED installed ENVIRONMENT REEL_OFFLINE=1
+                                                  SKIP_RETURN_CODE 77)
+endfunction()
+
+foreach(route IN ITEMS find_package pkg_config)
+  foreach(program IN ITEMS tensors xor own_loop)
+    add_installed_test(${route}.${program} "${scratch}/${route}/${program}")
+  endforeach()
+  add_installed_test(${route}.mnist sh "${CMAKE_CURRENT_SOURCE_DIR}/run_mnist.sh" "${scratch}/${route}")
+endforeach()
+add_installed_test(mapped_libraries "${scratch}/find_package/mapped_libraries")
+
+# Never built here: this gives clang-tidy and editors its compile command.
+add_library(mapped_libraries OBJECT EXCLUDE_FROM_ALL consumer/mapped_libraries.cpp)
+target_link_libraries(mapped_libraries PRIVATE reel::reel)
+reel_set_warnings(mapped_libraries)

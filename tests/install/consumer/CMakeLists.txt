@@ -1,0 +1,20 @@
+# A user's project, which knows reel only by its install.
+cmake_minimum_required(VERSION 3.22)
+project(consumer LANGUAGES CXX)
+
+find_package(reel 0.1 REQUIRED)
+link_libraries(reel::reel)
+
+foreach(program IN ITEMS tensors xor own_loop mnist)
+  add_executable(${program} ../../api/${program}.cpp)
+endforeach()
+add_executable(mapped_libraries mapped_libraries.cpp)
+
+# Each installed header must compile by itself.
+get_target_property(include_folder reel::reel INTERFACE_INCLUDE_DIRECTORIES)
+file(GLOB_RECURSE headers RELATIVE "${include_folder}" "${include_folder}/*.h")
+add_library(headers OBJECT)
+foreach(header IN LISTS headers)
+  file(CONFIGURE OUTPUT "${header}.cpp" CONTENT "#include <${header}>\n")
+  target_sources(headers PRIVATE "${PROJECT_BINARY_DIR}/${header}.cpp")
+endforeach()
