@@ -74,13 +74,14 @@ void save_safetensors(const std::string& path, const TensorDict& tensors, const 
 
   // The data goes widest dtype first, which aligns every tensor without the padding that the format forbids.
   const auto tensor_at = [&](std::size_t i) -> const Tensor& { return tensors.begin()[i].second; };
+  const auto width_at = [&](std::size_t i) { return static_cast<std::int64_t>(size_of(tensor_at(i).dtype())); };
   std::vector<std::size_t> order(tensors.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) { return size_of(tensor_at(i).dtype()); });
+  std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(-width_at(i), i); });
   std::int64_t offset = 0;
   for (const std::size_t i : order) {
     header.entries[i].begin = offset;
-    offset += tensor_at(i).numel() * static_cast<std::int64_t>(size_of(tensor_at(i).dtype()));
+    offset += tensor_at(i).numel() * width_at(i);
     header.entries[i].end = offset;
   }
 

@@ -12,7 +12,7 @@ InputFile::InputFile(std::string path) : path_(std::move(path)) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   descriptor_.reset(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status = {};
-  if (!descriptor_.is_open() || ::fstat(descriptor(), &status) != 0) reject(system_reason());
+  if (!descriptor_.is_open() || ::fstat(descriptor_.get(), &status) != 0) reject(system_reason());
   if (!S_ISREG(status.st_mode)) reject(S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a regular file");
   size_ = status.st_size;
 }
@@ -20,7 +20,7 @@ InputFile::InputFile(std::string path) : path_(std::move(path)) {
 void InputFile::read_at(std::int64_t offset, void* destination, std::int64_t count) const {
   constexpr std::int64_t kLargestRead = 1 << 30;
   for (std::int64_t done = 0; done < count;) {
-    const ssize_t got = ::pread(descriptor(), static_cast<char*>(destination) + done,
+    const ssize_t got = ::pread(descriptor_.get(), static_cast<char*>(destination) + done,
                                 std::min(count - done, kLargestRead), offset + done);
     if (got == 0) reject("it is cut off at byte ", offset + done);
     if (got < 0 && errno != EINTR) reject(system_reason());
@@ -28,11 +28,11 @@ void InputFile::read_at(std::int64_t offset, void* destination, std::int64_t cou
   }
 }
 
-bool InputFile::starts_with(std::string_view magic) const {
-  if (size_ < std::ssize(magic)) return false;
-  std::string start(magic.size(), '\0');
-  read_at(0, start.data(), std::ssize(start));
-  return start == magic;
+bool InputFile::has_at(std::int64_t offset, std::string_view magic) const {
+  if (size_ - offset < std::ssize(magic)) return false;
+  std::string found(magic.size(), '\0');
+  read_at(offset, found.data(), std::ssize(found));
+  return found == magic;
 }
 
 std::string excerpt(std::string_view text) {

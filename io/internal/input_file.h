@@ -15,11 +15,10 @@ class InputFile {
   explicit InputFile(std::string path);
 
   std::int64_t size() const { return size_; }
-  int descriptor() const { return descriptor_.get(); }
 
   /// Reads exactly `count` bytes.
   void read_at(std::int64_t offset, void* destination, std::int64_t count) const;
-  bool starts_with(std::string_view magic) const;
+  bool has_at(std::int64_t offset, std::string_view magic) const;
 
   /// Refuses the file, for the reason that the parts spell.
   template <class... Parts>

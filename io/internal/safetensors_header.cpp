@@ -150,8 +150,8 @@ std::string read_json(const InputFile& file) {
   std::uint64_t length = 0;
   file.read_at(0, &length, kLengthBytes);
   if (length > kMaxHeaderBytes) {
-    if (file.starts_with("PK\3\4")) file.reject("it is a zip archive, as from torch.save, and not a safetensors file");
-    if (file.starts_with("version ")) file.reject("it looks like a Git LFS pointer; fetch the file with git lfs pull");
+    if (file.has_at(0, "PK\3\4")) file.reject("it is a zip archive, as from torch.save, and not a safetensors file");
+    if (file.has_at(0, "version ")) file.reject("it looks like a Git LFS pointer; fetch the file with git lfs pull");
     file.reject("it is not a safetensors file, or its header is past the limit of ", kMaxHeaderBytes, " bytes");
   }
   if (std::cmp_greater(length, file.size() - kLengthBytes)) {

@@ -1,68 +1,80 @@
 #include <reel/io/internal/unpacker.h>
 
-#include <fcntl.h>
-#include <zlib.h>
-
 #include <algorithm>
-#include <vector>
 
 namespace reel::io {
 namespace {
 
+constexpr std::string_view kGzipMagic = "\x1f\x8b";
+constexpr int kGzipWindow = 16 + MAX_WBITS;
 constexpr std::int64_t kBufferBytes = 1 << 17;
-constexpr std::int64_t kLargestRead = 1 << 30;    // zlib counts in int
+constexpr std::int64_t kLargestStep = 1 << 30;    // zlib counts in 32 bits
 constexpr std::int64_t kBestDeflateRatio = 1032;  // 258 bytes from two bits
 constexpr std::int64_t kUntriedBytes = 64 << 20;  // small enough to set aside on a header's word
 
 }  // namespace
 
-Unpacker::Unpacker(const InputFile& file) : file_(file) {
-  if (!file.starts_with("\x1f\x8b")) return;
-  Descriptor copy(::fcntl(file.descriptor(), F_DUPFD_CLOEXEC, 0));
-  if (!copy.is_open() || ::lseek(copy.get(), 0, SEEK_SET) != 0) file.reject(system_reason());
-  gzip_ = gzdopen(copy.get(), "rb");
-  if (gzip_ == nullptr) file.reject(system_reason());
-  copy.release();
-  gzbuffer(gzip_, kBufferBytes);
+Unpacker::Unpacker(const InputFile& file) : file_(file), gzipped_(file.has_at(0, kGzipMagic)) {
+  if (!gzipped_) return;
+  packed_.resize(std::min(file.size(), kBufferBytes));
+  if (const int status = inflateInit2(&stream_, kGzipWindow); status != Z_OK) file.reject("zlib: ", zError(status));
 }
 
 Unpacker::~Unpacker() {
-  if (gzip_ != nullptr) gzclose(gzip_);
+  if (gzipped_) inflateEnd(&stream_);
 }
 
 std::int64_t Unpacker::read(void* destination, std::int64_t count) {
-  std::int64_t done = 0;
-  if (gzip_ == nullptr) {
-    done = std::min(count, file_.size() - position_);
-    file_.read_at(position_, destination, done);
+  if (gzipped_) {
+    count = unpack(static_cast<Bytef*>(destination), count);
+  } else {
+    count = std::min(count, file_.size() - position_);
+    file_.read_at(position_, destination, count);
   }
-  while (gzip_ != nullptr && done < count) {
-    const int got = gzread(gzip_, static_cast<char*>(destination) + done, std::min(count - done, kLargestRead));
-    int status = Z_OK;
-    gzerror(gzip_, &status);
-    if (status == Z_ERRNO || status == Z_MEM_ERROR) file_.reject(system_reason());
-    if (status == Z_BUF_ERROR) file_.reject("its gzip stream is cut off");
-    if (status != Z_OK) file_.reject("its gzip stream is damaged");
-    if (got <= 0) break;
-    done += got;
-  }
-  position_ += done;
-  return done;
+  position_ += count;
+  return count;
 }
 
-bool Unpacker::may_hold(std::int64_t count) {
-  if (gzip_ == nullptr) return count <= file_.size() - position_;
+bool Unpacker::may_hold(std::int64_t count) const {
+  if (!gzipped_) return count <= file_.size() - position_;
   if (count / kBestDeflateRatio > file_.size()) return false;
   if (count <= kUntriedBytes) return true;
 
-  const std::int64_t start = position_;
+  Unpacker trial(file_);
   std::vector<char> scratch(kBufferBytes);
-  while (position_ - start < count && read(scratch.data(), kBufferBytes) > 0) {
+  while (trial.position_ - position_ < count) {
+    if (trial.read(scratch.data(), kBufferBytes) == 0) return false;
   }
-  const bool holds = position_ - start >= count;
-  if (gzseek(gzip_, start, SEEK_SET) != start) file_.reject(system_reason());
-  position_ = start;
-  return holds;
+  return true;
+}
+
+std::int64_t Unpacker::unpack(Bytef* destination, std::int64_t count) {
+  std::int64_t done = 0;
+  while (done < count && !ended_) {
+    if (stream_.avail_in == 0) refill();
+    stream_.next_out = destination + done;
+    stream_.avail_out = std::min(count - done, kLargestStep);
+    const int status = inflate(&stream_, Z_NO_FLUSH);
+    done = stream_.next_out - destination;
+    if (status == Z_BUF_ERROR) file_.reject("its gzip stream is cut off");
+    if (status == Z_DATA_ERROR) file_.reject("its gzip stream is damaged");
+    if (status == Z_STREAM_END) {
+      // As for gzip itself, a further stream continues the contents, and anything else is padding.
+      ended_ = !file_.has_at(packed_position_ - stream_.avail_in, kGzipMagic);
+      inflateReset(&stream_);
+    } else if (status != Z_OK) {
+      file_.reject("zlib: ", zError(status));
+    }
+  }
+  return done;
+}
+
+void Unpacker::refill() {
+  const std::int64_t count = std::min(kBufferBytes, file_.size() - packed_position_);
+  file_.read_at(packed_position_, packed_.data(), count);
+  packed_position_ += count;
+  stream_.next_in = packed_.data();
+  stream_.avail_in = count;
 }
 
 }  // namespace reel::io

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <reel/io/internal/input_file.h>
+#include <zlib.h>
 
 #include <cstdint>
-
-struct gzFile_s;
+#include <vector>
 
 namespace reel::io {
 
@@ -22,12 +22,21 @@ class Unpacker {
 
   /// Whether `count` more bytes may follow, so that memory can be set aside for them. A large claim on a gzipped file
   /// is checked by a trial unpacking that keeps nothing.
-  bool may_hold(std::int64_t count);
+  bool may_hold(std::int64_t count) const;
 
  private:
+  std::int64_t unpack(Bytef* destination, std::int64_t count);
+  void refill();
+
   const InputFile& file_;
-  gzFile_s* gzip_ = nullptr;
-  std::int64_t position_ = 0;
+  bool gzipped_;
+  std::int64_t position_ = 0;  // in the contents
+
+  // Driven by hand, as gzread can miss a cut-off end, and with it the checksum.
+  z_stream stream_ = {};
+  std::vector<Bytef> packed_;
+  std::int64_t packed_position_ = 0;
+  bool ended_ = false;
 };
 
 }  // namespace reel::io
