@@ -1,0 +1,4 @@
+find_package(Threads REQUIRED)
+
+reel_add_tests(data)
+target_link_libraries(test_data PRIVATE Threads::Threads ZLIB::ZLIB)
