@@ -2,6 +2,7 @@
 #pragma once
 
 #include <reel/core/tensor.h>
+#include <reel/data/samples.h>
 #include <reel/nn/callbacks.h>
 
 #include <cstdint>
@@ -24,18 +25,22 @@ class Tensors {
   std::vector<Tensor> list_;
 };
 
-/// Inputs with their targets. Axis 0 of each tensor counts the samples.
-struct Samples {
-  Tensors x = {};
-  Tensor y = {};
+/// Samples that `fit` scores after each epoch: `{x, y}`, or a part of a data set.
+struct ValidationData {
+  ValidationData();
+  ValidationData(Tensors inputs, Tensor targets);
+  ValidationData(const data::Samples& samples);
+
+  Tensors x;
+  Tensor y;
 };
 
 struct FitOptions {
   std::int64_t epochs = 1;
   std::int64_t batch_size = 32;
-  bool shuffle = true;           ///< Draws a new order of the samples for each epoch.
-  double validation_split = 0;   ///< Holds out this share of the samples, from the end and before any shuffling.
-  Samples validation_data = {};  ///< `{x, y}`, instead of a split.
+  bool shuffle = true;                  ///< Draws a new order of the samples for each epoch.
+  double validation_split = 0;          ///< Holds out this share of the samples, from the end and before any shuffling.
+  ValidationData validation_data = {};  ///< Instead of a split.
   std::vector<CallbackRef> callbacks = {};
   bool verbose = true;  ///< Shows a progress bar on a terminal, and a line for each epoch elsewhere.
 };

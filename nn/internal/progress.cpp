@@ -16,7 +16,8 @@ namespace {
 
 constexpr double kSecondsBetweenDraws = 0.1;
 constexpr int kWidestBar = 30;
-constexpr int kNarrowestBar = 8;
+constexpr int kUsualBar = 8;
+constexpr int kNarrowestBar = 4;
 constexpr const char* kGap = "  ";
 constexpr const char* kClearToEnd = "\x1b[K";
 
@@ -114,7 +115,7 @@ std::string format_progress(const Progress& progress, const Logs& logs, const Te
   }
   if (room < 1) return line.substr(0, terminal.columns - 1);
   // The figures change in width as they go, so the bar's own is set by the terminal alone.
-  const int steady_width = std::clamp((terminal.columns - 80) / 2, kNarrowestBar, kWidestBar);
+  const int steady_width = std::clamp((terminal.columns - 80) / 2, kUsualBar, kWidestBar);
   line += kGap + format_bar(share, std::min(steady_width, room - width_of(parts)), terminal);
   for (const Part& part : parts) line += kGap + part.text;
   return line;

@@ -175,7 +175,8 @@ void Run::initialize(Layer& layer, const Shape& input, const Placement& inferred
   const NoGrad no_grad;
   LayerState& state = layer.layer_state();
   const Placement chosen = state.placement;
-  built_.push_back({&state, state.children.size(), state.parameters.size(), state.buffers.size(), chosen});
+  const std::size_t earlier_children = state.children.size();
+  built_.push_back({&state, earlier_children, state.parameters.size(), state.buffers.size(), chosen});
   if (!chosen.device) state.placement.device = inferred.device;
   if (!chosen.dtype) state.placement.dtype = inferred.dtype;
 
@@ -185,7 +186,7 @@ void Run::initialize(Layer& layer, const Shape& input, const Placement& inferred
   if (is_rehearsal()) {
     safeguard_->after_initialize = generator_state().clone();
     for (const auto& [name, buffer] : state.buffers) safeguard_->tensors.add(buffer);
-    for (std::size_t i = built_.back().children; i < state.children.size(); ++i) {
+    for (std::size_t i = earlier_children; i < state.children.size(); ++i) {
       safeguard_->tensors.add_buffers(*state.children[i].layer);
     }
   }
