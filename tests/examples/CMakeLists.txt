@@ -1,0 +1,6 @@
+if(NOT REEL_BUILD_EXAMPLES)
+  return()
+endif()
+reel_add_tests(examples)
+target_compile_definitions(test_examples PRIVATE EXAMPLES_FOLDER="$<TARGET_FILE_DIR:example_xor>")
+add_dependencies(test_examples example_xor example_fizzbuzz example_mnist)
