@@ -23,6 +23,8 @@ struct Case {
   std::span<const double> losses;
 };
 
+void PrintTo(const Case& setup, std::ostream* out) { *out << setup.name; }
+
 std::vector<Case> cases() {
   return {
       {"mlp",

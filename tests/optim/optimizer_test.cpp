@@ -42,6 +42,8 @@ struct Variant {
   std::function<void(Plain&, double gradient)> plain;
 };
 
+void PrintTo(const Variant& variant, std::ostream* out) { *out << variant.name; }
+
 Variant sgd(const char* name, const optim::SGDOptions& options) {
   return {name, [=](const optim::Parameters& parameters) { return SGD(parameters, options); },
           [=](Plain& plain, double gradient) { plain.sgd(gradient, options); }};
