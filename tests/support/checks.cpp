@@ -24,7 +24,7 @@ testing::AssertionResult near(const Tensor& got, const Tensor& want, double rtol
 }
 
 testing::AssertionResult identical(const Tensor& got, const Tensor& want) {
-  if (testing::AssertionResult values = near(got, want, 0, 0); !values) return values;
+  if (!got.defined() || got.shape() != want.shape()) return near(got, want);
   if (got.dtype() != want.dtype()) {
     return testing::AssertionFailure() << "got " << got.dtype() << ", wanted " << want.dtype();
   }
@@ -32,6 +32,7 @@ testing::AssertionResult identical(const Tensor& got, const Tensor& want) {
   const Tensor theirs = want.detach().to("cpu").contiguous();
   const std::size_t bytes = ours.numel() * size_of(ours.dtype());
   if (bytes == 0 || std::memcmp(ours.raw_data(), theirs.raw_data(), bytes) == 0) return testing::AssertionSuccess();
+  if (testing::AssertionResult values = near(got, want, 0, 0); !values) return values;
   return testing::AssertionFailure() << "the values are equal, but their bits differ";
 }
 

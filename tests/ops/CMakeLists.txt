@@ -1,0 +1,14 @@
+reel_add_tests(ops)
+
+# These hold the loops over every element, and are too slow unoptimised.
+set_source_files_properties(array.cpp placement.cpp trial.cpp references.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
+# The table runs once on each SIMD target. The test `ops` takes the scalar one, which every machine has.
+# It uses three threads on any machine, and waiting ones that spin would starve the others.
+set(environment REEL_OFFLINE=1 OMP_WAIT_POLICY=passive)
+set_property(TEST ops PROPERTY ENVIRONMENT ${environment} REEL_SIMD=scalar)
+foreach(target IN ITEMS avx512 avx2 sse4 neon)
+  add_test(NAME ops_${target} COMMAND test_ops --gtest_brief=1)
+  set_tests_properties(ops_${target} PROPERTIES ENVIRONMENT "${environment};REEL_SIMD=${target}"
+                                                SKIP_REGULAR_EXPRESSION "this machine lacks the SIMD target")
+endforeach()
