@@ -1,0 +1,144 @@
+// The catalogue, users' own ops, observers and errors.
+#include <reel/autograd/gradcheck.h>
+#include <reel/core/core.h>
+#include <reel/core/dispatch.h>
+
+#include <thread>
+
+#include "tests/support/checks.h"
+
+namespace reel::test {
+namespace {
+
+using Names = std::vector<std::string>;
+
+class Recorder : public Observer {
+ public:
+  Names names;
+
+  void observe(const Call& call, const Outputs& /*outputs*/) override { names.push_back(call.op.name); }
+};
+
+void like_first_input(const Call& call, Outputs& outputs) { outputs.add(call.input(0).shape(), call.input(0).dtype()); }
+
+// Reverses float32 values by way of scratch memory, and scales them.
+const Op& reversal() {
+  static const Op& op = []() -> const Op& {
+    const Op& declared = declare_op(
+        {.name = "test_reversal", .inputs = 1, .attrs = {{"scale", Attr::Kind::real}}, .infer = like_first_input});
+    const auto run = [](const KernelCall& call) {
+      const std::int64_t count = call.input(0).numel();
+      auto* reversed = static_cast<float*>(call.scratch);
+      for (std::int64_t i = 0; i < count; ++i) reversed[count - 1 - i] = call.input(0).data<float>()[i];
+      for (std::int64_t i = 0; i < count; ++i) call.outputs[0].data<float>()[i] = reversed[i] * call.attrs[0].real();
+    };
+    const auto scratch = [](const Call& call) { return call.input(0).numel() * sizeof(float); };
+    set_kernel(declared.name, DeviceType::cpu, {run, scratch, {Layout::contiguous}, true});
+    return declared;
+  }();
+  return op;
+}
+
+// Has two outputs, and neither a kernel nor a gradient rule.
+const Op& sine_and_cosine() {
+  static const Op& op = declare_op({
+      .name = "test_sine_and_cosine",
+      .inputs = 1,
+      .infer =
+          [](const Call& call, Outputs& outputs) {
+            like_first_input(call, outputs);
+            like_first_input(call, outputs);
+          },
+      .decompose = [](const Call& call) { return Outputs{sin(call.input(0)), cos(call.input(0))}; },
+  });
+  return op;
+}
+
+TEST(CustomOp, GetsTheLayoutScratchAndWideningThatItsKernelAsksFor) {
+  for (const DType dtype : {float32, float16}) {
+    const Tensor x = tensor({{1, 2}, {3, 4}}, {.dtype = dtype}).transpose();
+    EXPECT_TRUE(identical(apply(reversal(), {x}, {0.5}), tensor({{2.0, 1.0}, {1.5, 0.5}}, {.dtype = dtype})));
+  }
+  EXPECT_EQ(apply(reversal(), {ones({0, 2})}, {0.5}).shape(), (Shape{0, 2}));
+  EXPECT_EQ(apply(reversal(), {empty({Dim("n")}, {.device = "meta"})}, {0.5}).shape(), Shape{Dim("n")});
+}
+
+TEST(CustomOp, IsCheckedAgainstItsSchema) {
+  const Tensor x = ones({2});
+  const Names name = {reversal().name};
+  EXPECT_TRUE(throws([&] { apply(reversal(), {}, {0.5}); }, name));
+  EXPECT_TRUE(throws([&] { apply(reversal(), {x, x}, {0.5}); }, name));
+  EXPECT_TRUE(throws([&] { apply(reversal(), {Tensor()}, {0.5}); }, name));
+  EXPECT_TRUE(throws([&] { apply(reversal(), {x}); }, name));
+  EXPECT_TRUE(throws([&] { apply(reversal(), {x}, {float32}); }, {"scale"}));
+}
+
+TEST(CustomOp, RunsAndDifferentiatesThroughItsDecomposition) {
+  const auto product = [](const std::vector<Tensor>& x) {
+    const Outputs parts = apply_all(sine_and_cosine(), {x[0]});
+    return parts[0] * parts[1];
+  };
+  const Tensor x = randn({3}, {.dtype = float64, .requires_grad = true});
+  EXPECT_TRUE(near(product({x}), sin(2 * x) / 2));
+  EXPECT_TRUE(autograd::gradcheck(product, {x}, {.order = 2}));
+}
+
+TEST(CustomOp, WithNoKernelNamesTheDevice) {
+  static const Op& op = declare_op({.name = "test_unimplemented", .inputs = 1, .infer = like_first_input});
+  EXPECT_TRUE(throws<DeviceError>([] { apply(op, {ones({2})}); }, {"test_unimplemented", "cpu"}));
+}
+
+TEST(Catalogue, FindsOpsByName) {
+  EXPECT_EQ(&find_op(reversal().name), &reversal());
+  EXPECT_TRUE(identical(apply(find_op("relu"), {tensor({-1.0, 2.0})}), tensor({0.0, 2.0})));
+  EXPECT_TRUE(throws<ValueError>([] { find_op("rellu"); }, {"rellu"}));
+  EXPECT_TRUE(throws<ValueError>([] { set_kernel("rellu", DeviceType::cpu, {}); }, {"rellu"}));
+  EXPECT_TRUE(throws<ValueError>([] { declare_op({.name = "relu", .infer = like_first_input}); }, {"relu"}));
+  EXPECT_TRUE(throws<ValueError>([] { declare_op({.name = "test_no_shape_rule"}); }, {"test_no_shape_rule"}));
+}
+
+TEST(Observers, NestAndSeeOnlyTheirOwnThread) {
+  const Tensor x = ones({2});
+  Recorder outer;
+  exp(x);
+  {
+    Recorder inner;
+    EXPECT_EQ(inner.outer(), &outer);
+    apply_all(sine_and_cosine(), {x});
+    std::thread([&] { log(x); }).join();
+    EXPECT_EQ(inner.names, (Names{"sin", "cos"}));
+  }
+  EXPECT_TRUE(throws([&] { softmax(x, 5); }));
+  x += x;
+  EXPECT_EQ(outer.names, (Names{"exp", "sin", "cos", "add"}));
+}
+
+TEST(Observers, SeeFinishedValuesOfTheBackwardPassToo) {
+  class NaNLocator : public Observer {
+   public:
+    std::string culprit;
+
+    void observe(const Call& call, const Outputs& outputs) override {
+      if (!culprit.empty() || outputs.size() == 0 || !outputs[0].is_contiguous() || outputs[0].dtype() != float32)
+        return;
+      if (const float first = *outputs[0].data<float>(); first != first) culprit = call.op.name;
+    }
+  };
+  const Tensor x = zeros({1}, {.requires_grad = true});
+  NaNLocator locator;
+  const Tensor y = sqrt(x) * 0;
+  EXPECT_EQ(locator.culprit, "");
+  y.backward();
+  EXPECT_NE(locator.culprit, "");
+}
+
+TEST(Errors, AreStandardExceptionsThatTakeContext) {
+  ShapeError error("matmul: wrong");
+  error.add_context("in layer 2");
+  const std::exception& base = error;
+  EXPECT_TRUE(std::string(base.what()).starts_with("matmul: wrong\n"));
+  EXPECT_TRUE(std::string(base.what()).ends_with("in layer 2"));
+}
+
+}  // namespace
+}  // namespace reel::test
