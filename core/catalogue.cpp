@@ -19,7 +19,7 @@ class Catalogue {
     }
   }
 
-  Op& add(Op op) {
+  Op& add(Op&& op) {
     if (op.name.empty() || op.infer == nullptr)
       fail<ValueError>("declare_op: '", op.name, "' needs a name and a shape rule");
     const std::string name = op.name;

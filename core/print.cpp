@@ -135,7 +135,8 @@ std::string to_string(const Tensor& tensor) {
   } else {
     Printer(tensor).write(text);
   }
-  if (tensor.ndim() > 0) text += message(", shape=", tensor.shape());
+  const bool is_long = text.size() - (text.rfind('\n') + 1) > kLineWidth - 30;
+  if (tensor.ndim() > 0) text += message(is_long ? ",\n       " : ", ", "shape=", tensor.shape());
   if (tensor.dtype() != float32) text += message(", dtype=", tensor.dtype());
   if (!tensor.device().is_cpu()) text += message(", device=", tensor.device());
   if (tensor.requires_grad()) text += ", requires_grad";

@@ -32,7 +32,7 @@ Elements::Elements(std::byte* first, DType dtype, const Shape& shape, const Stri
 }
 
 void Elements::add_outer_axis(std::int64_t size, std::int64_t stride) {
-  if (size == 1) return;
+  if (size <= 1) return;  // with an empty axis, no element is ever asked for
   if (sizes_[rank_ - 1] != 1) {
     if (stride == sizes_[rank_ - 1] * strides_[rank_ - 1]) {
       sizes_[rank_ - 1] *= size;

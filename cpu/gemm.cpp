@@ -4,6 +4,8 @@
 #include <reel/cpu/parallel.h>
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 namespace reel::cpu {
 namespace {
@@ -24,12 +26,13 @@ Product<T> transposed(const Product<T>& p) {
 template <class T>
 Matrix<T> from(Matrix<T> matrix, std::int64_t row, std::int64_t column) {
   if (matrix.data == nullptr) return matrix;
-  if (matrix.rows.table != nullptr) {
-    matrix.rows.table += row;
-  } else {
-    matrix.data += row * matrix.rows.stride;
+  for (const auto& [axis, skipped] : {std::pair(&matrix.rows, row), std::pair(&matrix.columns, column)}) {
+    if (axis->table != nullptr) {
+      axis->table += skipped;
+    } else {
+      matrix.data += skipped * axis->stride;
+    }
   }
-  matrix.data += column * matrix.columns.stride;
   return matrix;
 }
 
@@ -40,39 +43,90 @@ Product<T> part(const Product<T>& p, std::int64_t row, std::int64_t rows, std::i
 }
 
 template <class T>
-bool has_tables(const Product<T>& p) {
-  return p.a.rows.table != nullptr || p.a.columns.table != nullptr || p.c.rows.table != nullptr;
+bool has_tables(const Matrix<T>& matrix) {
+  return matrix.rows.table != nullptr || matrix.columns.table != nullptr;
 }
 
 template <class T>
-bool is_matrix_times_vector(const Product<T>& p) {
-  return p.n == 1 && p.a.columns.stride == 1 && p.b.rows.stride == 1 && p.k >= 4 * simd::routines<T>().lanes;
+using Routine = void (*)(const Product<T>&);
+
+// A way to compute a product, with a rough count of its cycles.
+template <class T>
+struct Method {
+  Routine<T> routine = nullptr;
+  double cost = HUGE_VAL;
+};
+
+// Cycles for each element that is copied between a matrix and a flat buffer.
+template <class T>
+double copy_cost(const Matrix<T>& matrix) {
+  const auto lanes = static_cast<double>(simd::routines<std::remove_const_t<T>>().lanes);
+  if (matrix.columns.table != nullptr) return 1.5 / lanes + 4.0 / static_cast<double>(matrix.columns.run);
+  if (matrix.columns.stride == 1) return 1.5 / lanes;
+  return matrix.rows.stride == 1 && sizeof(T) == 4 ? 0.6 : 1.5;
 }
 
-// Roughly, in cycles: the multiply-adds with idle lanes counted, and the elements that move one at a time.
 template <class T>
-double direct_cost(const Product<T>& p) {
-  const std::int64_t lanes = simd::routines<T>().lanes;
+Method<T> dense_method(const Product<T>& p) {
+  if (has_tables(p.b)) return {};
+  const simd::Routines<T>& routines = simd::routines<T>();
   const auto m = static_cast<double>(p.m);
   const auto n = static_cast<double>(p.n);
   const auto k = static_cast<double>(p.k);
-  if (is_matrix_times_vector(p)) return m * (k / static_cast<double>(lanes) + 4);
-  return m * k * static_cast<double>(ceil_div(p.n, lanes)) / 2 + (p.b.columns.stride != 1 ? n * k : 0) +
-         (p.c.columns.stride != 1 ? 2 * m * n : 0);
+  const auto vectors = static_cast<double>(ceil_div(p.n, routines.lanes));  // idle lanes count
+  if (p.n == 1 && p.a.columns.stride == 1 && p.b.rows.stride == 1 && p.k >= 4 * routines.lanes) {
+    return {routines.multiply_column, m * (k / static_cast<double>(routines.lanes) + 4)};
+  }
+  if (p.m == 1 && p.b.columns.stride == 1 && p.k > 0 && !has_tables(p.a)) return {routines.multiply_row, k * vectors};
+  return {routines.multiply, m * k * vectors * 0.55 + n * k * copy_cost(p.b) + 2 * m * n * copy_cost(p.c)};
 }
 
+// The share of a matrix that is not zero, from a sample that is spread evenly and is the same each time.
 template <class T>
-void multiply_directly(const Product<T>& p) {
+double density(const Matrix<const T>& matrix, std::int64_t rows, std::int64_t columns) {
+  constexpr int kSamples = 128;
+  const auto scaled = [](std::uint64_t fraction, std::int64_t size) {
+    return static_cast<std::int64_t>(__uint128_t{fraction} * size >> 64);
+  };
+  int nonzero = 0;
+  for (std::uint64_t i = 1; i <= kSamples; ++i) {
+    const std::int64_t at =
+        matrix.rows[scaled(i * 0xC13FA9A902A6328F, rows)] + matrix.columns[scaled(i * 0x91E10DA5C79E7B1C, columns)];
+    nonzero += matrix.data[at] != 0 ? 1 : 0;
+  }
+  return static_cast<double>(nonzero) / kSamples;
+}
+
+// Looks at the values only if sparsity could beat the cost `rival`.
+template <class T>
+Method<T> sparse_method(const Product<T>& p, double rival) {
+  constexpr double kWorthSampling = 30000;
+  if (rival < kWorthSampling || has_tables(p.a)) return {};
   const simd::Routines<T>& routines = simd::routines<T>();
-  const auto multiply = is_matrix_times_vector(p) ? routines.multiply_vector : routines.multiply;
-  // Whole tiles along the longer side.
+  const auto m = static_cast<double>(p.m);
+  const auto n = static_cast<double>(p.n);
+  const auto k = static_cast<double>(p.k);
+  const auto vectors = static_cast<double>(ceil_div(p.n, 4 * routines.lanes) * 4);
+  const double listing =
+      (copy_cost(p.a) + 0.2) * m * k * static_cast<double>(ceil_div(p.n, simd::sparse_columns<T>(p.m)));
+  const double packing = 1.5 * n * k * copy_cost(p.b) * static_cast<double>(ceil_div(p.m, simd::kSparseRows));
+  const double fixed =
+      listing + packing + m * vectors * 3 * static_cast<double>(ceil_div(p.k, 64)) + m * n * copy_cost(p.c);
+  if (fixed > 0.8 * rival) return {};
+  return {routines.multiply_sparse, fixed + density(p.a, p.m, p.k) * m * k * vectors * 0.7};
+}
+
+// Shares the longer side among threads, in whole tiles.
+template <class T>
+void run_in_parts(Routine<T> routine, const Product<T>& p) {
   const bool by_rows = p.m >= p.n;
-  const std::int64_t unit = by_rows ? 12 : 4 * routines.lanes;
+  std::int64_t unit = by_rows ? 12 : 4 * simd::routines<T>().lanes;
+  if (!by_rows && p.b.columns.table != nullptr) unit = p.b.columns.run;
   const std::int64_t work = std::max<std::int64_t>(unit * std::min(p.m, p.n) * p.k, 1);
   parallel_for(ceil_div(std::max(p.m, p.n), unit), ceil_div(kProductGrain, work),
                [&](std::int64_t begin, std::int64_t end) {
                  const std::int64_t length = (end - begin) * unit;
-                 multiply(by_rows ? part(p, begin * unit, length, 0, p.n) : part(p, 0, p.m, begin * unit, length));
+                 routine(by_rows ? part(p, begin * unit, length, 0, p.n) : part(p, 0, p.m, begin * unit, length));
                });
 }
 
@@ -80,7 +134,7 @@ void multiply_directly(const Product<T>& p) {
 template <class T>
 bool suits_blas(const Product<T>& p) {
   constexpr std::int64_t kLeast = sizeof(T) == 4 ? 384 : 48;
-  return std::min({p.m, p.n, p.k}) >= kLeast && !p.accumulate && blas_accepts(p);
+  return std::min({p.m, p.n, p.k}) >= kLeast && !p.accumulate && !has_tables(p.a) && blas_accepts(p);
 }
 
 // By tiles that the sizes fix, since OpenBLAS's own threading would change the order of its sums.
@@ -108,16 +162,35 @@ void gemm(const Product<T>& product) {
   const bool tiny = product.m * product.n <= 64 && product.k <= 16;
   if (tiny) {
     simd::routines<T>().multiply(product);
-  } else if (has_tables(product)) {
-    multiply_directly(product);
-  } else if (suits_blas(product)) {
+    return;
+  }
+  // The transposed product gives the same values, with the two sides' parts exchanged.
+  const Product<T> other = transposed(product);
+  const Product<T>* form = &product;
+  Method<T> best = dense_method(product);
+  const auto consider = [&](const Method<T>& method, const Product<T>& of) {
+    if (method.cost >= best.cost) return;
+    best = method;
+    form = &of;
+  };
+  consider(dense_method(other), other);
+  consider(sparse_method(product, best.cost), product);
+  consider(sparse_method(other, best.cost), other);
+  if (best.routine == simd::routines<T>().multiply && suits_blas(product)) {
     multiply_with_blas(product);
   } else {
-    const Product<T> other = transposed(product);
-    multiply_directly(direct_cost(other) < direct_cost(product) ? other : product);
+    run_in_parts(best.routine, *form);
   }
 }
 
+template <class T>
+bool is_sparse_enough(const Product<T>& product) {
+  const double dense = dense_method(product).cost;
+  return sparse_method(product, dense).cost < dense;
+}
+
+template bool is_sparse_enough(const Product<float>&);
+template bool is_sparse_enough(const Product<double>&);
 template void gemm(const Product<float>&);
 template void gemm(const Product<double>&);
 

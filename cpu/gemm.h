@@ -8,8 +8,13 @@ namespace reel::cpu {
 inline constexpr std::int64_t kProductGrain = 1 << 18;
 
 /// Computes a product of any size by the quickest means, on several threads if it is large.
-/// The means depends only on its sizes and strides, so the result has the same bits at any thread count.
+/// The means depends only on the operands, so the result has the same bits at any thread count. Only `a` may have
+/// tables.
 template <class T>
 void gemm(const simd::Product<T>& product);
+
+/// Whether `a` has so many zeros that skipping them is quicker.
+template <class T>
+bool is_sparse_enough(const simd::Product<T>& product);
 
 }  // namespace reel::cpu

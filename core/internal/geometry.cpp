@@ -37,7 +37,7 @@ void lay_out(TensorImpl& tensor, Layout layout) {
       if (size < 0 && !sizes[axis].is_symbolic()) fail<ShapeError>("the shape ", tensor.shape, " has a negative size");
       (size == 0 ? empty : symbolic) = true;
     } else if (__builtin_mul_overflow(stride, size, &stride) || stride > INT64_MAX / 8) {
-      fail<ShapeError>("the shape ", tensor.shape, " is too large: its size in bytes overflows 64 bits");
+      fail<ShapeError>("the shape ", tensor.shape, " is too large: a tensor holds fewer than 2^60 elements");
     }
   }
   tensor.numel = empty ? 0 : stride;

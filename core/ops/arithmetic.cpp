@@ -74,19 +74,26 @@ Tensor operator/(const Tensor& a, Scalar b) { return a / number(b, a); }
 Tensor operator/(Scalar a, const Tensor& b) { return number(a, b) / b; }
 Tensor operator-(const Tensor& x) { return apply(op<"neg">(), {x}); }
 
-namespace {
-
-const Tensor& update(const Tensor& target, const Op& with, const Tensor& other) {
-  apply_into(target, with, {target, other});
-  return target;
+const Tensor& Tensor::operator+=(const Tensor& other) const {
+  apply_into(*this, op<"add">(), {*this, other});
+  return *this;
 }
 
-}  // namespace
+const Tensor& Tensor::operator-=(const Tensor& other) const {
+  apply_into(*this, op<"sub">(), {*this, other});
+  return *this;
+}
 
-const Tensor& Tensor::operator+=(const Tensor& other) const { return update(*this, op<"add">(), other); }
-const Tensor& Tensor::operator-=(const Tensor& other) const { return update(*this, op<"sub">(), other); }
-const Tensor& Tensor::operator*=(const Tensor& other) const { return update(*this, op<"mul">(), other); }
-const Tensor& Tensor::operator/=(const Tensor& other) const { return update(*this, op<"div">(), other); }
+const Tensor& Tensor::operator*=(const Tensor& other) const {
+  apply_into(*this, op<"mul">(), {*this, other});
+  return *this;
+}
+
+const Tensor& Tensor::operator/=(const Tensor& other) const {
+  apply_into(*this, op<"div">(), {*this, other});
+  return *this;
+}
+
 const Tensor& Tensor::operator+=(Scalar other) const { return *this += number(other, *this); }
 const Tensor& Tensor::operator-=(Scalar other) const { return *this -= number(other, *this); }
 const Tensor& Tensor::operator*=(Scalar other) const { return *this *= number(other, *this); }
@@ -106,7 +113,7 @@ Tensor pow(const Tensor& base, Scalar exponent) {
   return pow(base, number(exponent, base));
 }
 
-Tensor square(const Tensor& x) { return x * x; }
+Tensor square(const Tensor& x) { return x.dtype() == bool_ ? x.to(int64) : x * x; }
 Tensor abs(const Tensor& x) { return apply(op<"abs">(), {x}); }
 Tensor sign(const Tensor& x) { return apply(op<"sign">(), {x}); }
 Tensor maximum(const Tensor& a, const Tensor& b) { return apply(op<"maximum">(), {a, b}); }

@@ -18,6 +18,19 @@ void check_eps(const char* who, double eps) {
   if (std::isnan(eps) || eps < 0) fail<ValueError>(who, ": eps must not be negative, but is ", eps);
 }
 
+struct Centred {
+  Tensor values;
+  Tensor mean;
+};
+
+// In two steps, since the rounding of a large mean can outweigh the spread around it.
+Centred centre(const Tensor& x, const Ints& axes) {
+  const Tensor rough = mean(x.detach(), axes, true);
+  const Tensor shifted = x - rough;
+  const Tensor rest = mean(shifted, axes, true);
+  return {shifted - rest, rough + rest.detach()};
+}
+
 void update_running(const Tensor& running, const Tensor& batch, double momentum) {
   if (running.defined()) running.copy_((1 - momentum) * running + momentum * batch.flatten());
 }
@@ -40,7 +53,7 @@ Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& 
   check_eps("layer_norm", eps);
 
   const Tensor wide = x.to(detail::widened(x.dtype()));
-  const Tensor centred = wide - mean(wide, axes, true);
+  const Tensor centred = centre(wide, axes).values;
   Tensor y = centred * rsqrt(mean(square(centred), axes, true) + eps);
   if (weight.defined()) y = y * weight;
   if (bias.defined()) y = y + bias;
@@ -76,12 +89,12 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
   Tensor centred;
   Tensor variance;
   if (options.training && (!has_running || (count != 0 && count != 1))) {
-    const Tensor centre = mean(wide, axes, true);
-    centred = wide - centre;
+    const Centred batch = centre(wide, axes);
+    centred = batch.values;
     variance = mean(square(centred), axes, true);
     if (!x.device().is_meta() && count > 1) {
       const NoGrad no_grad;
-      update_running(running_mean, centre, options.momentum);
+      update_running(running_mean, batch.mean, options.momentum);
       update_running(running_var, variance * (static_cast<double>(count) / static_cast<double>(count - 1)),
                      options.momentum);
     }

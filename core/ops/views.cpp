@@ -11,7 +11,17 @@ using detail::op;
 
 namespace {
 
+void check_sizes(const Call& call) {
+  for (const Dim size : call.attrs[0].shape()) {
+    if (!size.is_symbolic() && size < 0) {
+      fail<ShapeError>(call.op.name, ": cannot make ", call.input(0).shape(), " into ", call.attrs[0].shape(),
+                       ", which has a negative size");
+    }
+  }
+}
+
 void infer_reshape(const Call& call, Outputs& out) {
+  check_sizes(call);
   const Tensor& x = call.input(0);
   out.add(call.attrs[0].shape(), x.dtype());
   const std::int64_t count = out[0].impl().numel;
@@ -48,6 +58,7 @@ void view_permute(const Call& call, const Shape& /*shape*/, ViewGeometry view) {
 }
 
 void infer_expand(const Call& call, Outputs& out) {
+  check_sizes(call);
   const Shape& from = call.input(0).shape();
   const Shape& to = call.attrs[0].shape();
   for (int axis = -1; axis >= -from.size(); --axis) {

@@ -32,6 +32,10 @@ struct Plan {
         image_size(Dim(down.input + 2 * down.padding) * row_size) {}
 
   bool is_padded() const { return down.padding != 0 || across.padding != 0; }
+  // The taps that lie side by side in the image: a row of the window, or else one cell's channels.
+  std::int64_t run() const {
+    return std::max<std::int64_t>(group_channels, 1) * (groups == 1 && across.dilation == 1 ? across.size : 1);
+  }
   std::int64_t table_size() const { return ceil_div(images * pixels + taps, 8) * 8; }
   std::int64_t padded_size() const { return is_padded() ? Dim(images) * image_size : Dim(0); }
 
@@ -140,9 +144,22 @@ void weight_gradient(const KernelCall& call) {
     gemm<T>({.m = plan.taps,
              .n = plan.group_filters,
              .k = rows,
-             .a = {x + group * plan.group_channels, {.table = pixels + rows}, {.table = pixels}},
+             .a = {x + group * plan.group_channels, {.table = pixels + rows, .run = plan.run()}, {.table = pixels}},
              .b = {data_of<T>(call.input(0)) + filter, {plan.filters}, {1}},
              .c = {data_of<T>(call.outputs[0]) + filter, {plan.filters}, {1}}});
+  }
+}
+
+// The dense routine needs flat rows in `c`.
+template <class T>
+void multiply_run_by_run(const simd::Product<T>& whole) {
+  simd::Product<T> part = whole;
+  part.n = whole.c.columns.run;
+  part.c.columns = {1};
+  for (std::int64_t tap = 0; tap < whole.n; tap += part.n) {
+    part.b.data = whole.b.data + tap;
+    part.c.data = whole.c.data + whole.c.columns[tap];
+    simd::routines<T>().multiply(part);
   }
 }
 
@@ -160,27 +177,29 @@ void input_gradient(const KernelCall& call) {
   T* by_filter = plan.padded<T>(call.scratch) + plan.padded_size();
   Elements(weight, weight.shape(), {0, 2, 3, 1}).copy_to(by_filter, weight.dtype(), 0, weight.numel());
 
-  // The taps that lie side by side in the image: a row of the window, or else one cell's channels.
-  const std::int64_t run = plan.group_channels * (plan.groups == 1 && plan.across.dilation == 1 ? plan.across.size : 1);
-  const std::int64_t batch = ceil_div(192, plan.pixels);
-  const std::int64_t work = std::max<std::int64_t>(batch * plan.pixels * weight.numel(), 1);
+  const auto product = [&](std::int64_t image, std::int64_t images, std::int64_t group) {
+    const std::int64_t filter = group * plan.group_filters;
+    return simd::Product<T>{
+        .m = images * plan.pixels,
+        .n = plan.taps,
+        .k = plan.group_filters,
+        .a = {data_of<T>(call.input(0)) + image * plan.pixels * plan.filters + filter, {plan.filters}, {1}},
+        .b = {by_filter + filter * plan.taps, {plan.taps}, {1}},
+        .c = {sums + group * plan.group_channels,
+              {.table = pixels + image * plan.pixels},
+              {.table = taps, .run = plan.run()}},
+        .accumulate = true};
+  };
   const FlushDenormals flush;
+  const bool sparse = plan.filters > 0 && is_sparse_enough(product(0, plan.images, 0));
+  const std::int64_t batch = std::max<std::int64_t>(2 * simd::kSparseRows / plan.pixels, 1);
+  const std::int64_t work = std::max<std::int64_t>(batch * plan.pixels * weight.numel(), 1);
   parallel_for(ceil_div(plan.images, batch), ceil_div(kProductGrain, work), [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t image = begin * batch; image < std::min(end * batch, plan.images); image += batch) {
       const std::int64_t images = std::min(batch, plan.images - image);
       std::fill_n(sums + image * plan.image_size, images * plan.image_size, 0);
       for (std::int64_t group = 0; group < plan.groups; ++group) {
-        const std::int64_t filter = group * plan.group_filters;
-        for (std::int64_t tap = 0; tap < plan.taps; tap += run) {
-          simd::routines<T>().multiply(
-              {.m = images * plan.pixels,
-               .n = run,
-               .k = plan.group_filters,
-               .a = {data_of<T>(call.input(0)) + image * plan.pixels * plan.filters + filter, {plan.filters}, {1}},
-               .b = {by_filter + filter * plan.taps + tap, {plan.taps}, {1}},
-               .c = {sums + group * plan.group_channels + taps[tap], {.table = pixels + image * plan.pixels}, {1}},
-               .accumulate = true});
-        }
+        (sparse ? simd::routines<T>().multiply_sparse : multiply_run_by_run<T>)(product(image, images, group));
       }
       for (std::int64_t i = image; i < image + images && plan.is_padded(); ++i) {
         plan.for_each_row(i, [&](std::int64_t to, std::int64_t from, std::int64_t length) {

@@ -78,7 +78,7 @@ HWY_INLINE V exp_of_nonpositive(V x) {
 template <class V>
 HWY_INLINE V expm1(V x) {
   const V held = maximum(x, splat(x, -50));
-  return within(held, -50, kIsFloat<V> ? 88 : 706, Expm1(DFromV<V>(), held), std::expm1);
+  return within(held, -50, kIsFloat<V> ? 88 : 706, CopySign(Expm1(DFromV<V>(), held), x), std::expm1);
 }
 
 template <class V>
@@ -96,7 +96,8 @@ inline constexpr double kLargestAngle = HWY_NATIVE_FMA ? 39000 : 100;
 
 template <class V>
 HWY_INLINE V sin(V x) {
-  return within(x, -kLargestAngle, kLargestAngle, Sin(DFromV<V>(), x), std::sin);
+  const V result = IfThenElse(Eq(x, splat(x, 0)), x, Sin(DFromV<V>(), x));  // keeps the sign of a zero
+  return within(x, -kLargestAngle, kLargestAngle, result, std::sin);
 }
 
 template <class V>

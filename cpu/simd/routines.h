@@ -23,6 +23,7 @@ enum class Fold : std::uint8_t { sum, max, min };
 struct Axis {
   std::int64_t stride = 0;
   const std::int64_t* table = nullptr;
+  std::int64_t run = 1;  ///< The table's offsets rise by one within each stretch of this many.
 
   std::int64_t operator[](std::int64_t i) const { return table != nullptr ? table[i] : i * stride; }
 };
@@ -35,8 +36,8 @@ struct Matrix {
   Axis columns;
 };
 
-/// c = relu(a b + bias), or c += a b. Tables may serve only `a` and the rows of `c`. Each element's sum runs in an
-/// order that depends on `k` and the strides alone, so a product can be cut along `m` and `n` at will.
+/// c = relu(a b + bias), or c += a b. In each routine for it, an element's sum runs in an order that depends on `k`
+/// alone, so a product can be cut along `m` and `n` at will.
 template <class T>
 struct Product {
   std::int64_t m = 0;
@@ -49,6 +50,13 @@ struct Product {
   bool relu = false;
   bool accumulate = false;
 };
+
+/// The sparse routine works on tiles of `c` that stay in L2: so many rows, and twice the columns if it has only half.
+inline constexpr std::int64_t kSparseRows = 128;
+template <class T>
+constexpr std::int64_t sparse_columns(std::int64_t m) {
+  return (m > kSparseRows / 2 ? 1152 : 2304) / sizeof(T);
+}
 
 /// One axis of a sliding window.
 struct Window {
@@ -108,9 +116,14 @@ struct Routines {
   void (*scaled_exp)(const T* x, std::int64_t rows, std::int64_t columns, const T* maxima, const T* scales, T* out);
   void (*log)(const T* x, std::int64_t count, T* out);
 
+  /// Tables may serve `a`, and the rows of a `c` whose rows are flat.
   void (*multiply)(const Product<T>& product);
-  /// For n = 1, with `a`'s rows and `b` flat.
-  void (*multiply_vector)(const Product<T>& product);
+  /// For n = 1 and k > 0, with `a`'s rows and `b` flat.
+  void (*multiply_column)(const Product<T>& product);
+  /// For m = 1 and k > 0, with `b`'s rows flat and no tables.
+  void (*multiply_row)(const Product<T>& product);
+  /// For k > 0 and an `a` that is mostly zeros. Tables may serve both axes of `b`, and both of `c`.
+  void (*multiply_sparse)(const Product<T>& product);
 
   void (*max_pool)(const PoolRow<T>& row);
 
@@ -147,6 +160,7 @@ void add_pointwise(Table& table);
 void add_pooling(Table& table);
 void add_products(Table& table);
 void add_softmax(Table& table);
+void add_sparse_products(Table& table);
 void add_updates(Table& table);
 
 }  // namespace reel::cpu::simd

@@ -12,6 +12,10 @@
 #include <cstdint>
 #include <cstring>
 
+// Goes after a lambda's parameters: it needs the target's instructions, and must vanish into its caller.
+#undef REEL_LAMBDA
+#define REEL_LAMBDA HWY_ATTR __attribute__((always_inline))
+
 HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::simd::HWY_NAMESPACE {
 
@@ -97,9 +101,5 @@ HWY_INLINE V relu(V x) {
 
 }  // namespace reel::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-// Goes after a lambda's parameters: it needs the target's instructions, and must vanish into its caller.
-#undef REEL_LAMBDA
-#define REEL_LAMBDA HWY_ATTR __attribute__((always_inline))
 
 #endif

@@ -1,0 +1,136 @@
+// A product that skips the zeros of `a`. Behind a relu or a max pool, most of a gradient is zero.
+// Skipping changes no result: where `b` is not finite, the zeros are kept, and give NaN as they should.
+#include <reel/cpu/simd/routines.h>
+#include <reel/cpu/simd/targets.h>
+
+#include <algorithm>
+#include <bit>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "reel/cpu/simd/sparse_products.cpp"
+#include <hwy/foreach_target.h>
+#include <reel/cpu/simd/tiles-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace reel::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+constexpr std::int64_t kDepth = 64;               // of a block: the bits of a word
+constexpr int kWidest = kManyRegisters ? 8 : 12;  // vectors in a panel, which must fit in L1
+
+// One block of `a`, with a bit for each value that is not zero.
+template <class T>
+struct Terms {
+  HWY_ALIGN T values[kSparseRows][kDepth];
+  std::uint64_t present[kSparseRows];
+};
+
+template <class T>
+void list_terms(const Matrix<const T>& a, const Tile& block, Terms<T>& terms) {
+  const Tag<T> d;
+  pack(a, block, kDepth, &terms.values[0][0]);
+  for (std::int64_t i = 0; i < block.rows; ++i) {
+    std::uint64_t zeros = 0;
+#pragma GCC unroll 8
+    for (std::int64_t step = 0; step < kDepth; step += kLanes<T>) {
+      std::uint64_t bits = 0;
+      StoreMaskBits(d, Eq(Load(d, terms.values[i] + step), Zero(d)), reinterpret_cast<std::uint8_t*>(&bits));
+      zeros |= bits << step;
+    }
+    terms.present[i] = ~zeros;
+  }
+}
+
+// `count` is a multiple of four vectors.
+template <class T>
+bool all_finite(const T* x, std::int64_t count) {
+  const Tag<T> d;
+  Vector<T> sums[4] = {Zero(d), Zero(d), Zero(d), Zero(d)};
+  for (const T* end = x + count; x != end; x += 4 * kLanes<T>) {
+#pragma GCC unroll 4
+    for (int v = 0; v < 4; ++v) sums[v] = Add(sums[v], Load(d, x + v * kLanes<T>));
+  }
+  return AllTrue(d, IsFinite(Add(Add(sums[0], sums[1]), Add(sums[2], sums[3]))));  // an overflow only costs time
+}
+
+template <int Width, class T>
+HWY_NOINLINE void add_terms(const Terms<T>& terms, std::int64_t rows, const T* panel, bool continues, T* sums,
+                            std::int64_t stride) {
+  const Tag<T> d;
+  for (std::int64_t i = 0; i < rows; ++i, sums += stride) {
+    Vector<T> row[Width];
+#pragma GCC unroll 12
+    for (int v = 0; v < Width; ++v) row[v] = Zero(d);
+    for (std::uint64_t rest = terms.present[i]; rest != 0; rest &= rest - 1) {
+      const auto step = static_cast<std::size_t>(std::countr_zero(rest));
+      const Vector<T> left = Set(d, terms.values[i][step]);
+      const T* right = panel + step * (Width * kLanes<T>);
+#pragma GCC unroll 12
+      for (int v = 0; v < Width; ++v) row[v] = MulAdd(left, Load(d, right + v * kLanes<T>), row[v]);
+    }
+    if (continues) {
+#pragma GCC unroll 12
+      for (int v = 0; v < Width; ++v) row[v] = Add(row[v], Load(d, sums + v * kLanes<T>));
+    }
+#pragma GCC unroll 12
+    for (int v = 0; v < Width; ++v) Store(row[v], d, sums + v * kLanes<T>);
+  }
+}
+
+// Adds one block of `a` times its rows of `b` to the sums of a tile of `c`.
+template <class T>
+void add_block(const Product<T>& p, const Tile& tile, const Tile& block, bool continues, T* sums, std::int64_t stride) {
+  HWY_ALIGN T panel[kDepth * kWidest * kLanes<T>];
+  Terms<T> terms;
+  list_terms(p.a, block, terms);
+  for (std::int64_t done = 0; done < tile.columns; done += kWidest * kLanes<T>) {
+    const std::int64_t columns = std::min(kWidest * kLanes<T>, tile.columns - done);
+    const std::int64_t vectors = (columns + 4 * kLanes<T> - 1) / (4 * kLanes<T>)*4;
+    pack(p.b, {block.column, block.columns, tile.column + done, columns}, vectors * kLanes<T>, panel);
+    if (!all_finite(panel, block.columns * vectors * kLanes<T>))
+      std::ranges::fill(terms.present, ~std::uint64_t{0} >> (kDepth - block.columns));
+    switch (vectors) {
+      case 4: add_terms<4>(terms, tile.rows, panel, continues, sums + done, stride); break;
+      case 8: add_terms<8>(terms, tile.rows, panel, continues, sums + done, stride); break;
+      default: add_terms<kWidest>(terms, tile.rows, panel, continues, sums + done, stride);
+    }
+  }
+}
+
+template <class T>
+void multiply_sparse(const Product<T>& p) {
+  constexpr std::int64_t kLine = 64 / sizeof(T);
+  constexpr std::int64_t kLongest = 256 * kDepth;  // of a sum that is kept in `sums`
+  HWY_ALIGN T sums[kSparseRows * (sparse_columns<T>(kSparseRows) + 4 * kLanes<T> + kLine)];
+  const std::int64_t width = sparse_columns<T>(p.m);
+  const std::int64_t padded = (std::min(width, p.n) + 4 * kLanes<T> - 1) / (4 * kLanes<T>)*(4 * kLanes<T>);
+  const std::int64_t stride = ((padded + kLine - 1) / kLine | 1) * kLine;  // an odd number of cache lines
+  for (std::int64_t row = 0; row < p.m; row += kSparseRows) {
+    for (std::int64_t column = 0; column < p.n; column += width) {
+      const Tile tile{row, std::min(kSparseRows, p.m - row), column, std::min(width, p.n - column)};
+      for (std::int64_t first = 0; first < p.k; first += kLongest) {
+        const std::int64_t end = std::min(first + kLongest, p.k);
+        for (std::int64_t step = first; step < end; step += kDepth) {
+          add_block(p, tile, {row, tile.rows, step, std::min(kDepth, end - step)}, step > first, sums, stride);
+        }
+        deliver(p, tile, {p.accumulate || first > 0, end == p.k}, sums, stride);
+      }
+    }
+  }
+}
+
+void fill(Table& table) {
+  table.float32.multiply_sparse = multiply_sparse<float>;
+  table.float64.multiply_sparse = multiply_sparse<double>;
+}
+
+}  // namespace
+}  // namespace reel::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace reel::cpu::simd {
+HWY_EXPORT(fill);
+void add_sparse_products(Table& table) { HWY_DYNAMIC_DISPATCH(fill)(table); }
+}  // namespace reel::cpu::simd
+#endif
