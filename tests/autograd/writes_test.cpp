@@ -222,10 +222,10 @@ class RandomProgram {
 
   // A tensor that broadcasts to the target, and often shares its memory.
   Tensor source_for(const Tensor& target) {
-    const Tensor x = below(4) == 0 ? inputs_[below(2)] : pool_[below(std::ssize(pool_))];
+    Tensor x = below(4) == 0 ? inputs_[below(2)] : pool_[below(std::ssize(pool_))];
     if (x.shape() == target.shape()) return x;
     if (x.numel() >= target.numel()) return x.flatten().narrow(0, 0, target.numel()).reshape(target.shape());
-    return x.unsqueeze(0).expand(x.unsqueeze(0).shape()).flatten()[below(x.numel())];
+    return x.flatten()[below(x.numel())];
   }
 
   void write(const Tensor& x) {

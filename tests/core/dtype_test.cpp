@@ -81,6 +81,14 @@ TEST(Promotion, NumbersKeepTheirPrecision) {
   EXPECT_TRUE((of(float16, {0.1}) == 0.1).item<bool>());
 }
 
+TEST(Promotion, NumbersOutOfRangeDoNotWrapInComparisons) {
+  const Tensor x = of(uint8, {44, 200});
+  EXPECT_TRUE(identical(x == 300, tensor({false, false})));
+  EXPECT_TRUE(identical(x > -1, tensor({true, true})));
+  EXPECT_TRUE(identical(clamp(x, -5, 300), x));
+  EXPECT_TRUE(throws<ValueError>([] { of(uint8, {300}); }, {"300", "uint8"}));
+}
+
 TEST(Promotion, InPlaceKeepsTheTargetsDType) {
   const Tensor x = of(float16, {1, 2});
   x += of(float64, {0.5, 0.25});

@@ -222,7 +222,7 @@ TEST(FromBlob, RefusesBadMemoryWithoutReleasingIt) {
   double memory[4] = {};
   int releases = 0;
   const auto release = [&] { ++releases; };
-  void* unaligned = static_cast<char*>(static_cast<void*>(memory)) + 1;
+  void* unaligned = reinterpret_cast<char*>(memory) + 1;
   EXPECT_TRUE(throws([&] { from_blob(unaligned, {2}, float32, {.release = release}); }, {"align"}));
   EXPECT_TRUE(throws([&] { from_blob(nullptr, {2}, float32, {.release = release}); }, {"null"}));
   EXPECT_TRUE(throws([&] { from_blob(memory, {2, 2}, {.strides = {1}, .release = release}); }, {"strides"}));

@@ -24,7 +24,16 @@ const std::vector<Product> kProducts = {
 // With inputs in steps of 1/4 and a bias off those steps, every dtype agrees on which sums relu cuts off.
 Arg operand(const Sizes& shape, bool relu) { return relu ? in(shape).over(-1, 1.25, 0.25) : in(shape); }
 Arg offset(std::int64_t size, bool relu) { return relu ? in({size}).over(-31.0 / 32, 1, 0.25) : in({size}); }
+// Makes relu cut off nearly every sum of a few hundred terms, which leaves a gradient that is mostly zero.
+Arg low_offset(std::int64_t size) { return in({size}).over(-12 - 1.0 / 32, -10, 0.25); }
 Activation activation_of(bool relu) { return relu ? Activation::relu : Activation::none; }
+
+// Ones, but for one value that a product must not skip even where it meets a zero.
+Arg with_one(const Sizes& shape, double value) {
+  Values values(count_of(shape), 1);
+  values[values.size() - 5] = value;
+  return exactly(shape, values);
+}
 
 void add_matmul(Table& table) {
   Row& row =
@@ -46,6 +55,10 @@ void add_matmul(Table& table) {
       .sample({in({0, 2, 3}), in({1, 3, 2})})
       .sample({in({37, 19, 33}), in({37, 33, 21})})
       .sample({in({521, 601}), in({601, 530})})
+      .sample({in({131, 197}).mostly_zero(), in({197, 203})})
+      .sample({in({203, 197}), in({197, 131}).mostly_zero()})
+      .extreme({in({131, 197}).mostly_zero(), with_one({197, 203}, kInf)})
+      .extreme({with_one({203, 197}, kNaN), in({197, 131}).mostly_zero()})
       .extreme({in({9, 5}).among({kNaN, kInf, 0, 0, 1, 1, 2, 2, 3, 3}), in({5, 19}).among({0, 1, 2, -1})})
       .refuses<ShapeError>({in({2, 3}), in({4, 5})}, {}, {"matmul", "[2, 3]", "[4, 5]"})
       .refuses<ShapeError>({in({3}), in({4})}, {}, {"matmul", "[3]", "[4]"})
@@ -61,6 +74,8 @@ void add_linear(Table& table, const std::string& name, bool relu) {
   for (const auto [m, k, n] : kProducts) row.sample({operand({m, k}, relu), operand({n, k}, relu), offset(n, relu)});
   row.on(is_floating)
       .within(kLongSum)
+      .sample({operand({133, 259}, relu), operand({131, 259}, relu), low_offset(131)})
+      .sample({operand({67, 515}, relu).mostly_zero(), operand({131, 515}, relu), offset(131, relu)})
       .sample({in({2, 3}), in({4, 3}), absent()})
       .sample({in({3}), in({4, 3}), in({4})})
       .sample({in({2, 3, 5}), in({4, 5}), in({4})})
@@ -118,6 +133,8 @@ void add_conv2d(Table& table, const std::string& name, bool relu) {
       .within(kLongSum)
       .covers({"conv2d", "conv2d_input_gradient", "conv2d_weight_gradient"})
       .sample(fitting, usual)
+      .sample({operand({7, 32, 13, 13}, relu), operand({64, 32, 3, 3}, relu), low_offset(64)}, usual)
+      .sample({operand({3, 66, 11, 9}, relu), operand({70, 33, 3, 3}, relu), low_offset(70)}, {1, 2, 1, 1, 1, 1, 2})
       .extreme({in({1, 1, 9, 9}).among({kNaN, 0, 1, 1, 2, 2, 3, 3, 4}), in({9, 1, 2, 2}).tied(), in({9})}, usual)
       .refuses<ShapeError>({in({1, 3, 4, 4}), in({3, 2, 3, 3}), absent()}, usual, {"[1, 3, 4, 4]", "[3, 2, 3, 3]"})
       .refuses<ShapeError>({in({1, 2, 2, 4}), in({3, 2, 3, 3}), absent()}, usual, {"conv2d", "[1, 2, 2, 4]"})

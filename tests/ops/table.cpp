@@ -30,6 +30,12 @@ Arg Arg::any_magnitude() const {
   return arg;
 }
 
+Arg Arg::mostly_zero() const {
+  Arg arg = *this;
+  arg.share_of_zeros = 0.93;
+  return arg;
+}
+
 Arg Arg::as(DTypeRule rule) const {
   Arg arg = *this;
   arg.dtype = rule;

@@ -44,6 +44,7 @@ struct Arg {
   double low = -1;  // not centred on zero, so that a long sum shows a lost element
   double high = 2;
   double step = 0;
+  double share_of_zeros = 0;
   Values listed = {};
   DTypeRule dtype = same_dtype;
   bool present = true;
@@ -60,6 +61,7 @@ struct Arg {
   Arg among(const Values& values) const;
   /// Of either sign and any exponent that the dtype has.
   Arg any_magnitude() const;
+  Arg mostly_zero() const;
   Arg as(DTypeRule rule) const;
   /// Gets no gradient.
   Arg constant() const;

@@ -16,6 +16,7 @@ double uniform(Engine& engine) { return static_cast<double>(static_cast<std::int
 std::size_t below(std::size_t count, Engine& engine) { return (engine() >> 32) % count; }
 
 double draw_one(const Arg& arg, DType dtype, Engine& engine) {
+  if (arg.share_of_zeros > 0 && uniform(engine) < arg.share_of_zeros) return 0;
   if (!arg.listed.empty()) return arg.listed[below(arg.listed.size(), engine)];
   if (arg.spans_all_magnitudes) {
     const auto [fraction_bits, least_exponent] = format_of(dtype);
