@@ -121,17 +121,16 @@ class Pass final : public Backward {
     }
   }
 
-  // Last, and with nothing left that can fail, so that an error leaves every gradient as it was.
+  // Last, so that an error in a rule or a hook leaves every gradient as it was.
   void add_to_leaves() {
+    for (auto& [leaf, gradient] : space_.leaves) gradient = settled(std::move(gradient), leaf);  // may allocate
     for (auto& [leaf, gradient] : space_.leaves) {
-      if (!leaf.impl().leaf->grad.defined()) gradient = settled(std::move(gradient), leaf);
-    }
-    for (auto& [leaf, gradient] : space_.leaves) {
-      Tensor& total = leaf.impl().leaf->grad;
-      if (total.defined()) {
-        total += gradient;
+      Leaf& state = *leaf.impl().leaf;
+      const std::scoped_lock lock(state.mutex);
+      if (state.grad.defined()) {
+        state.grad += gradient;
       } else {
-        total = std::move(gradient);
+        state.grad = std::move(gradient);
       }
     }
   }

@@ -77,7 +77,9 @@ Tensor Tensor::requires_grad_(bool required) const {
     fail<DTypeError>("requires_grad_: only a floating-point tensor can have a gradient, and this is ", dtype());
   leaf_of(*impl_);
   make_independent(*impl_);
+  detail::count_leaf(*impl_, -1);
   impl_->requires_grad = required;
+  detail::count_leaf(*impl_, 1);
   ++impl_->epoch;
   return *this;
 }
@@ -123,7 +125,9 @@ void Tensor::set_data(const Tensor& data) const {
   self.dense = other.dense;
   self.offset = other.offset;
   self.numel = other.numel;
+  detail::count_leaf(self, -1);
   std::swap(self.storage, other.storage);
+  detail::count_leaf(self, 1);
   ++self.epoch;
   set_grad({});
 }

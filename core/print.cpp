@@ -69,6 +69,8 @@ std::vector<std::string> format_cells(const Tensor& x) {
   return cells;
 }
 
+std::size_t column(const std::string& text) { return text.size() - (text.rfind('\n') + 1); }
+
 class Printer {
  public:
   explicit Printer(const Tensor& x) : shape_(x.shape()), edges_(choose_edges(x)) {
@@ -94,7 +96,7 @@ class Printer {
       if (i > 0) separate(text, axis);
       write(text, axis + 1);
       if (i + 1 != head || !is_cut(axis)) continue;
-      if (tail > 0) {
+      if (tail > 0 || column(text) > kLineWidth - 10) {
         separate(text, axis);
       } else {
         text += ", ";
@@ -108,8 +110,7 @@ class Printer {
   bool is_cut(int axis) const { return edges_[axis].head + edges_[axis].tail < shape_[axis]; }
 
   void separate(std::string& text, int axis) const {
-    const std::size_t column = text.size() - (text.rfind('\n') + 1);
-    if (axis == shape_.size() - 1 && column + width_ + 4 <= kLineWidth) {
+    if (axis == shape_.size() - 1 && column(text) + width_ + 4 <= kLineWidth) {
       text += ", ";
     } else {
       text += (axis < shape_.size() - 2 ? ",\n\n" : ",\n") + std::string(text.find('[') + axis + 1, ' ');
@@ -135,8 +136,8 @@ std::string to_string(const Tensor& tensor) {
   } else {
     Printer(tensor).write(text);
   }
-  const bool is_long = text.size() - (text.rfind('\n') + 1) > kLineWidth - 30;
-  if (tensor.ndim() > 0) text += message(is_long ? ",\n       " : ", ", "shape=", tensor.shape());
+  const std::string shape = message("shape=", tensor.shape());
+  if (tensor.ndim() > 0) text += (column(text) + shape.size() > kLineWidth - 16 ? ",\n       " : ", ") + shape;
   if (tensor.dtype() != float32) text += message(", dtype=", tensor.dtype());
   if (!tensor.device().is_cpu()) text += message(", device=", tensor.device());
   if (tensor.requires_grad()) text += ", requires_grad";

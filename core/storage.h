@@ -15,6 +15,7 @@ struct Storage {
   void* owner = nullptr;                         ///< For `release`.
   std::uint64_t version = 0;                     ///< Counts writes, so that the tape notices a stale value.
   int references = 1;
+  int leaves = 0;                 ///< How many tensors on this memory are leaves that require a gradient.
   std::uint16_t block_bytes = 0;  ///< Of the pooled block that holds this struct, and small data after it.
   bool foreign = false;           ///< The memory is a caller's, who may still be looking at it.
   Device device;

@@ -19,9 +19,12 @@ void expect_data(const char* who, const Tensor& x) {
 
 void detail::release(TensorImpl* impl) noexcept {
   while (impl != nullptr && drop_reference(impl->references)) {
+    if (impl->leaf != nullptr) {
+      count_leaf(*impl, -1);
+      release(impl->leaf);
+    }
     if (impl->storage != nullptr) release(impl->storage);
     if (impl->node != nullptr) release(impl->node);
-    if (impl->leaf != nullptr) release(impl->leaf);
     TensorImpl* base = impl->base;
     impl->~TensorImpl();
     give_block(impl, sizeof(TensorImpl));

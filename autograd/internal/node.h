@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <vector>
 
@@ -19,6 +20,7 @@ using Hooks = std::vector<Hook>;
 
 struct Leaf {
   Tensor grad;
+  std::mutex mutex;  // for backward passes on several threads that add to `grad`
   Hooks hooks;
 };
 

@@ -60,6 +60,11 @@ void record_write(const Tensor& target, const Call& call) {
     fail<GradientError>(call.op.name, ": cannot write in place to ", self.base != nullptr ? "a view of " : "",
                         "a leaf ", owner.shape, " that requires a gradient\n  write under NoGrad, or ", kAlternative);
   }
+  if (self.storage != nullptr && __atomic_load_n(&self.storage->leaves, __ATOMIC_RELAXED) != 0) {
+    fail<GradientError>(call.op.name, ": cannot record a write to ", self.shape,
+                        ", which shares its memory with a leaf that requires a gradient\n  clone one of them first, or "
+                        "write under NoGrad");
+  }
   if (self.untracked) {
     fail<GradientError>(call.op.name, ": cannot record a write through a view that was made under NoGrad\n  write ",
                         "under NoGrad too, or make the view while recording");

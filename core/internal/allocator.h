@@ -1,7 +1,7 @@
 #pragma once
 
 #include <reel/core/internal/block_pool.h>
-#include <reel/core/storage.h>
+#include <reel/core/tensor_impl.h>
 
 #include <cstddef>
 
@@ -17,6 +17,13 @@ inline void release(Storage* storage) noexcept {
   if (!drop_reference(storage->references)) return;
   if (storage->release != nullptr) storage->release(*storage);
   give_block(storage, storage->block_bytes);
+}
+
+/// Adds `change` to the storage's count of leaves, if the tensor is one.
+inline void count_leaf(const TensorImpl& tensor, int change) noexcept {
+  if (tensor.requires_grad && tensor.node == nullptr && tensor.storage != nullptr) {
+    __atomic_add_fetch(&tensor.storage->leaves, change, __ATOMIC_RELAXED);
+  }
 }
 
 // Relaxed atomics: threads may write to separate parts of one storage, and any change of the count will do.

@@ -146,7 +146,9 @@ std::vector<Op> detail::loss_ops() {
 
 Tensor mse_loss(const Tensor& prediction, const Tensor& target, const LossOptions& options) {
   check_pair("mse_loss", prediction, target);
-  return reduced(square(prediction - target), options);
+  if (!is_half(prediction.dtype())) return reduced(square(prediction - target), options);
+  // A square can overflow half precision when the mean does not.
+  return reduced(square(prediction.to(float32) - target), options).to(detail::result_type({prediction, target}));
 }
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, const LossOptions& options) {

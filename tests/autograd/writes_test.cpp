@@ -114,6 +114,20 @@ TEST(InPlace, RefusesALeafAndItsViews) {
   EXPECT_TRUE(identical(x, tensor({{0.0, 0.0}, {1.0, 1.0}})));
 }
 
+TEST(InPlace, RefusesMemoryThatALeafShares) {
+  const Tensor base = zeros({2, 2});
+  const Tensor y = ones({2}).requires_grad_();
+  {
+    const Tensor leaf = base[0].requires_grad_();
+    EXPECT_TRUE(throws<GradientError>([&] { base[0] = y * 3; }, {"leaf"}));
+    EXPECT_TRUE(throws<GradientError>([&] { leaf.detach() += y; }, {"leaf"}));
+    EXPECT_TRUE(near(leaf, zeros({2})));
+  }
+  base[0] = y * 3;  // the leaf has gone
+  sum(base).backward();
+  EXPECT_TRUE(near(y.grad(), full({2}, 3)));
+}
+
 TEST(InPlace, RefusesAViewMadeUnderNoGrad) {
   const Tensor h = leaf({2, 2}) * 2;
   Tensor row;

@@ -100,6 +100,12 @@ TEST(Fault, LongSumInsideAnotherOp) {
   EXPECT_TRUE(near(sum(softmax(logits)), tensor(1), 1e-5, 0));
 }
 
+TEST(Fault, SquareOverflowsHalfPrecision) {
+  const Tensor errors = zeros({1000}, {.dtype = float16});
+  errors[0] = 300;
+  EXPECT_TRUE(identical(mse_loss(errors, zeros_like(errors)), tensor(90.0, {.dtype = float16})));
+}
+
 TEST(Fault, LargeMean) {
   const Tensor x = tensor({10000.0, 10001.0, 10002.0});
   const Tensor wanted = tensor({-1.2247357, 0.0, 1.2247357});

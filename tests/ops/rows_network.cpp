@@ -60,13 +60,13 @@ const std::vector<Sizes> kLogits = {{3, 4},  {5},      {2, 3, 2}, {2, 3, 2, 2}, 
                                     {1, 2},  {9, 7},   {17, 8},   {64, 10},     {5, 16},   {7, 17},
                                     {3, 33}, {3, 257}, {4, 1000}, {7001, 10},   {71, 1000}};
 
-void add_class_samples(Row& row) {
+void add_class_samples(Row& row, double highest) {
   for (const Sizes& logits : kLogits) {
     Sizes labels = logits;
     const std::int64_t classes = logits[logits.size() == 1 ? 0 : 1];
     labels.erase(labels.begin() + (logits.size() == 1 ? 0 : 1));
     for (const std::int64_t reduction : {kMean, kSum, kNone}) {
-      row.sample({in(logits).over(-4, 4), positions(labels, 0, classes)}, {reduction});
+      row.sample({in(logits).over(highest - 8, highest), positions(labels, 0, classes)}, {reduction});
     }
   }
   row.sample({in({6, 5}), positions({6}, 0, 5).as(always<uint8>)}, {kMean})
@@ -93,9 +93,10 @@ void add_losses(Table& t) {
       add_loss(t, "binary_cross_entropy_with_logits", binary_cross_entropy_with_logits, binary_entropies_of_logits)
           .extreme({in({40}).among({-1000, -100, 0, 100, 1000}), in({40}).among({0, 0.5, 1})}, {kNone}),
       -4, 4);
-  add_class_samples(add_loss(t, "nll_loss", nll_loss, likelihood_losses).covers({"check_classes"}));
+  add_class_samples(add_loss(t, "nll_loss", nll_loss, likelihood_losses).covers({"check_classes"}), 0);
   add_class_samples(
-      add_loss(t, "cross_entropy", cross_entropy, cross_entropies).covers({"cross_entropy", "cross_entropy_backward"}));
+      add_loss(t, "cross_entropy", cross_entropy, cross_entropies).covers({"cross_entropy", "cross_entropy_backward"}),
+      4);
   Row& soft = add_loss(t, "cross_entropy of soft targets", cross_entropy, cross_entropies);
   for (const Sizes& logits : kLogits) {
     for (const std::int64_t reduction : {kMean, kNone}) {
