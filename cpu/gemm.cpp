@@ -74,17 +74,21 @@ Method<T> dense_method(const Product<T>& p) {
   const auto n = static_cast<double>(p.n);
   const auto k = static_cast<double>(p.k);
   const auto vectors = static_cast<double>(ceil_div(p.n, routines.lanes));  // idle lanes count
-  if (p.n == 1 && p.a.columns.stride == 1 && p.b.rows.stride == 1 && p.k >= 4 * routines.lanes) {
-    return {routines.multiply_column, m * (k / static_cast<double>(routines.lanes) + 4)};
-  }
   if (p.m == 1 && p.b.columns.stride == 1 && p.k > 0 && !has_tables(p.a)) return {routines.multiply_row, k * vectors};
-  return {routines.multiply, m * k * vectors * 0.55 + n * k * copy_cost(p.b) + 2 * m * n * copy_cost(p.c)};
+  const double tiles = m * k * vectors * 0.55 + n * k * copy_cost(p.b) + 2 * m * n * copy_cost(p.c);
+  if (p.a.columns.stride == 1 && p.b.rows.stride == 1 && p.k > 0 && p.n <= 2 * routines.lanes) {
+    const auto rows = static_cast<double>(ceil_div(p.m, 4) * 4);
+    const double dots = rows * (static_cast<double>(ceil_div(p.k, routines.lanes)) * std::max(0.6 * n, 1.0) + 5 * n);
+    if (dots < tiles) return {routines.multiply_by_dots, dots};
+  }
+  return {routines.multiply, tiles};
 }
 
 // The share of a matrix that is not zero, from a sample that is spread evenly and is the same each time.
 template <class T>
 double density(const Matrix<const T>& matrix, std::int64_t rows, std::int64_t columns) {
   constexpr int kSamples = 128;
+  constexpr int kGlance = 16;  // enough to tell a matrix that has no zeros to speak of
   const auto scaled = [](std::uint64_t fraction, std::int64_t size) {
     return static_cast<std::int64_t>(__uint128_t{fraction} * size >> 64);
   };
@@ -93,6 +97,7 @@ double density(const Matrix<const T>& matrix, std::int64_t rows, std::int64_t co
     const std::int64_t at =
         matrix.rows[scaled(i * 0xC13FA9A902A6328F, rows)] + matrix.columns[scaled(i * 0x91E10DA5C79E7B1C, columns)];
     nonzero += matrix.data[at] != 0 ? 1 : 0;
+    if (i == kGlance && nonzero == kGlance) return 1;
   }
   return static_cast<double>(nonzero) / kSamples;
 }
@@ -106,7 +111,8 @@ Method<T> sparse_method(const Product<T>& p, double rival) {
   const auto m = static_cast<double>(p.m);
   const auto n = static_cast<double>(p.n);
   const auto k = static_cast<double>(p.k);
-  const auto vectors = static_cast<double>(ceil_div(p.n, 4 * routines.lanes) * 4);
+  const auto vectors =
+      static_cast<double>(std::max<std::int64_t>(ceil_div(p.n, routines.lanes), 6));  // fewer wait on each other
   const double listing =
       (copy_cost(p.a) + 0.2) * m * k * static_cast<double>(ceil_div(p.n, simd::sparse_columns<T>(p.m)));
   const double packing = 1.5 * n * k * copy_cost(p.b) * static_cast<double>(ceil_div(p.m, simd::kSparseRows));

@@ -8,7 +8,7 @@ namespace reel {
 bool has_layout(const Tensor& x, Layout layout);
 
 /// The same values in the given order in memory; `x` itself if it has that layout already.
-/// Layouts change speed, never results: weights are fastest as `Layout::filters_last`.
+/// Layouts change only speed and rounding. A convolution's weight is fastest as `Layout::filters_last`.
 Tensor with_layout(const Tensor& x, Layout layout);
 
 }  // namespace reel

@@ -34,20 +34,21 @@ struct Panel {
   const T* b;
   std::int64_t b_stride;
   Delivery delivery;
+  T* sums = nullptr;  // where tiles collect, from `first_row` on, if `c`'s rows are not flat
+  std::int64_t first_row = 0;
 };
 
 template <int Height, int Width, class T>
 HWY_INLINE void deliver_registers(const Panel<T>& panel, std::int64_t row, std::int64_t rows,
                                   const Vector<T> (&sums)[Height][Width]) {
   const Product<T>& p = panel.product;
-  if (!has_flat_rows(p)) {
-    HWY_ALIGN T tile[Height][Width * kLanes<T>];
+  if (panel.sums != nullptr) {
 #pragma GCC unroll 8
     for (int i = 0; i < Height; ++i) {
 #pragma GCC unroll 4
-      for (int v = 0; v < Width; ++v) Store(sums[i][v], Tag<T>(), tile[i] + v * kLanes<T>);
+      for (int v = 0; v < Width; ++v)
+        Store(sums[i][v], Tag<T>(), panel.sums + ((row - panel.first_row + i) * Width + v) * kLanes<T>);
     }
-    deliver(p, {row, rows, panel.column, panel.columns}, panel.delivery, &tile[0][0], Width * kLanes<T>);
     return;
   }
   const auto [adds, finishes] = panel.delivery;
@@ -113,6 +114,30 @@ HWY_NOINLINE void compute_panel(const Panel<T>& panel, std::int64_t row, std::in
   if (row < end) compute_tile<1, Width>(panel, row, 1);
 }
 
+template <class T>
+void compute_rows(const Panel<T>& panel, std::int64_t vectors, std::int64_t row, std::int64_t end) {
+  switch (vectors) {
+    case 1: compute_panel<1>(panel, row, end); break;
+    case 2: compute_panel<2>(panel, row, end); break;
+    case 3: compute_panel<3>(panel, row, end); break;
+    default: compute_panel<kUsualWidth>(panel, row, end);
+  }
+}
+
+// For a `c` whose rows are not flat. Many tiles go out together, so that they can be transposed in whole vectors.
+template <class T>
+void compute_rows_by_buffer(Panel<T> panel, std::int64_t vectors, std::int64_t row, std::int64_t end) {
+  constexpr std::int64_t kRows = 48;  // a multiple of every tile's height
+  HWY_ALIGN T sums[(kRows + tile_height(1)) * std::max(kUsualWidth, 3) * kLanes<T>];
+  panel.sums = sums;
+  for (; row < end; row += kRows) {
+    const std::int64_t rows = std::min(kRows, end - row);
+    panel.first_row = row;
+    compute_rows(panel, vectors, row, row + rows);
+    deliver(panel.product, {row, rows, panel.column, panel.columns}, panel.delivery, sums, vectors * kLanes<T>);
+  }
+}
+
 // How many vectors wide the next panel is. A panel of one vector is slow, so it is avoided where that is possible.
 constexpr std::int64_t panel_width(std::int64_t vectors_left) {
   return vectors_left == kUsualWidth + 1 ? 3 : std::min<std::int64_t>(vectors_left, kUsualWidth);
@@ -158,11 +183,10 @@ void multiply(const Product<T>& p) {
           panel.b = packed;
           panel.b_stride = width;
         }
-        switch (vectors) {
-          case 1: compute_panel<1>(panel, row, end); break;
-          case 2: compute_panel<2>(panel, row, end); break;
-          case 3: compute_panel<3>(panel, row, end); break;
-          default: compute_panel<kUsualWidth>(panel, row, end);
+        if (has_flat_rows(p)) {
+          compute_rows(panel, vectors, row, end);
+        } else {
+          compute_rows_by_buffer(panel, vectors, row, end);
         }
         column += width;
       }
@@ -171,75 +195,8 @@ void multiply(const Product<T>& p) {
 }
 
 template <class T>
-void multiply_column(const Product<T>& p) {
-  const Tag<T> d;
-  constexpr int kHeight = 4;
-  constexpr std::int64_t kBlock = kDepth * kLanes<T>;
-  for (std::int64_t row = 0; row < p.m; row += kHeight) {
-    const T* a[kHeight];
-    for (int i = 0; i < kHeight; ++i) a[i] = p.a.data + p.a.rows[std::min(row + i, p.m - 1)];
-    T totals[kHeight] = {};
-    for (std::int64_t first = 0; first < p.k; first += kBlock) {
-      Vector<T> sums[kHeight] = {Zero(d), Zero(d), Zero(d), Zero(d)};
-      for_each_vector<T>(std::min(kBlock, p.k - first), [&](std::int64_t step, std::int64_t length) REEL_LAMBDA {
-        const Vector<T> right = load(p.b.data + first + step, length);
-#pragma GCC unroll 4
-        for (int i = 0; i < kHeight; ++i) sums[i] = MulAdd(load(a[i] + first + step, length), right, sums[i]);
-      });
-#pragma GCC unroll 4
-      for (int i = 0; i < kHeight; ++i) totals[i] += GetLane(SumOfLanes(d, sums[i]));
-    }
-    deliver(p, {row, std::min<std::int64_t>(kHeight, p.m - row), 0, 1}, {p.accumulate, true}, totals, 1);
-  }
-}
-
-// Adds `Steps` rows of `b`, each times its value of `a`, to `sums`.
-template <int Steps, class T>
-HWY_INLINE void add_rows(const T* a, std::int64_t a_stride, const T* b, std::int64_t b_stride, std::int64_t columns,
-                         T* sums) {
-  const Tag<T> d;
-  Vector<T> left[Steps];
-#pragma GCC unroll 8
-  for (int i = 0; i < Steps; ++i) left[i] = Set(d, a[i * a_stride]);
-  for_each_vector<T>(columns, [&](std::int64_t j, std::int64_t length) REEL_LAMBDA {
-    Vector<T> part = Mul(left[0], load(b + j, length));
-#pragma GCC unroll 8
-    for (int i = 1; i < Steps; ++i) part = MulAdd(left[i], load(b + i * b_stride + j, length), part);
-    Store(Add(Load(d, sums + j), part), d, sums + j);
-  });
-}
-
-// Nothing of `b` is used twice, so all that counts is reading it in the order of memory.
-template <class T>
-void multiply_row(const Product<T>& p) {
-  constexpr std::int64_t kColumns = 2048;
-  constexpr int kSteps = 4;
-  constexpr std::int64_t kBlock = kSteps * kDepth;
-  HWY_ALIGN T sums[kColumns];
-  const T* const a = p.a.data;
-  const std::int64_t a_stride = p.a.columns.stride;
-  const std::int64_t b_stride = p.b.rows.stride;
-  for (std::int64_t column = 0; column < p.n; column += kColumns) {
-    const std::int64_t columns = std::min(kColumns, p.n - column);
-    const T* const b = p.b.data + column;
-    for (std::int64_t first = 0; first < p.k; first += kBlock) {
-      for (std::int64_t j = 0; j < columns; j += kLanes<T>) Store(Zero(Tag<T>()), Tag<T>(), sums + j);
-      const std::int64_t end = std::min(first + kBlock, p.k);
-      std::int64_t step = first;
-      for (; step + kSteps <= end; step += kSteps)
-        add_rows<kSteps>(a + step * a_stride, a_stride, b + step * b_stride, b_stride, columns, sums);
-      for (; step < end; ++step)
-        add_rows<1>(a + step * a_stride, a_stride, b + step * b_stride, b_stride, columns, sums);
-      deliver(p, {0, 1, column, columns}, {p.accumulate || first > 0, end == p.k}, sums, columns);
-    }
-  }
-}
-
-template <class T>
 void fill_for(Routines<T>& routines) {
   routines.multiply = multiply<T>;
-  routines.multiply_column = multiply_column<T>;
-  routines.multiply_row = multiply_row<T>;
   routines.lanes = kLanes<T>;
 }
 

@@ -118,8 +118,8 @@ struct Routines {
 
   /// Tables may serve `a`, and the rows of a `c` whose rows are flat.
   void (*multiply)(const Product<T>& product);
-  /// For n = 1 and k > 0, with `a`'s rows and `b` flat.
-  void (*multiply_column)(const Product<T>& product);
+  /// For k > 0, with `a`'s rows and `b`'s columns flat.
+  void (*multiply_by_dots)(const Product<T>& product);
   /// For m = 1 and k > 0, with `b`'s rows flat and no tables.
   void (*multiply_row)(const Product<T>& product);
   /// For k > 0 and an `a` that is mostly zeros. Tables may serve both axes of `b`, and both of `c`.
@@ -161,6 +161,7 @@ void add_pooling(Table& table);
 void add_products(Table& table);
 void add_softmax(Table& table);
 void add_sparse_products(Table& table);
+void add_thin_products(Table& table);
 void add_updates(Table& table);
 
 }  // namespace reel::cpu::simd

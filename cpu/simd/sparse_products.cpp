@@ -4,7 +4,9 @@
 #include <reel/cpu/simd/targets.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "reel/cpu/simd/sparse_products.cpp"
@@ -41,15 +43,16 @@ void list_terms(const Matrix<const T>& a, const Tile& block, Terms<T>& terms) {
   }
 }
 
-// `count` is a multiple of four vectors.
+// `count` is a whole number of vectors.
 template <class T>
 bool all_finite(const T* x, std::int64_t count) {
   const Tag<T> d;
   Vector<T> sums[4] = {Zero(d), Zero(d), Zero(d), Zero(d)};
-  for (const T* end = x + count; x != end; x += 4 * kLanes<T>) {
+  for (; count >= 4 * kLanes<T>; count -= 4 * kLanes<T>, x += 4 * kLanes<T>) {
 #pragma GCC unroll 4
     for (int v = 0; v < 4; ++v) sums[v] = Add(sums[v], Load(d, x + v * kLanes<T>));
   }
+  for (std::int64_t i = 0; i < count; i += kLanes<T>) sums[0] = Add(sums[0], Load(d, x + i));
   return AllTrue(d, IsFinite(Add(Add(sums[0], sums[1]), Add(sums[2], sums[3]))));  // an overflow only costs time
 }
 
@@ -70,11 +73,24 @@ HWY_NOINLINE void add_terms(const Terms<T>& terms, std::int64_t rows, const T* p
     }
     if (continues) {
 #pragma GCC unroll 12
-      for (int v = 0; v < Width; ++v) row[v] = Add(row[v], Load(d, sums + v * kLanes<T>));
+      for (int v = 0; v < Width; ++v) row[v] = Add(row[v], LoadU(d, sums + v * kLanes<T>));
     }
 #pragma GCC unroll 12
-    for (int v = 0; v < Width; ++v) Store(row[v], d, sums + v * kLanes<T>);
+    for (int v = 0; v < Width; ++v) StoreU(row[v], d, sums + v * kLanes<T>);
   }
+}
+
+template <class T, int... Less>
+constexpr auto adders(std::integer_sequence<int, Less...> /*widths*/) {
+  return std::array{add_terms<Less + 1, T>...};
+}
+template <class T>
+constexpr auto kAdders = adders<T>(std::make_integer_sequence<int, kWidest>());
+
+// The last two panels share their vectors evenly, since a narrow one has too few sums to keep the units busy.
+constexpr std::int64_t panel_width(std::int64_t vectors_left) {
+  if (vectors_left <= kWidest) return vectors_left;
+  return std::min<std::int64_t>(kWidest, (vectors_left + 1) / 2);
 }
 
 // Adds one block of `a` times its rows of `b` to the sums of a tile of `c`.
@@ -83,30 +99,25 @@ void add_block(const Product<T>& p, const Tile& tile, const Tile& block, bool co
   HWY_ALIGN T panel[kDepth * kWidest * kLanes<T>];
   Terms<T> terms;
   list_terms(p.a, block, terms);
-  for (std::int64_t done = 0; done < tile.columns; done += kWidest * kLanes<T>) {
-    const std::int64_t columns = std::min(kWidest * kLanes<T>, tile.columns - done);
-    const std::int64_t vectors = (columns + 4 * kLanes<T> - 1) / (4 * kLanes<T>)*4;
+  for (std::int64_t done = 0, vectors = 0; done < tile.columns; done += vectors * kLanes<T>) {
+    vectors = panel_width((tile.columns - done + kLanes<T> - 1) / kLanes<T>);
+    const std::int64_t columns = std::min(vectors * kLanes<T>, tile.columns - done);
     pack(p.b, {block.column, block.columns, tile.column + done, columns}, vectors * kLanes<T>, panel);
     if (!all_finite(panel, block.columns * vectors * kLanes<T>))
       std::ranges::fill(terms.present, ~std::uint64_t{0} >> (kDepth - block.columns));
-    switch (vectors) {
-      case 4: add_terms<4>(terms, tile.rows, panel, continues, sums + done, stride); break;
-      case 8: add_terms<8>(terms, tile.rows, panel, continues, sums + done, stride); break;
-      default: add_terms<kWidest>(terms, tile.rows, panel, continues, sums + done, stride);
-    }
+    kAdders<T>[vectors - 1](terms, tile.rows, panel, continues, sums + done, stride);
   }
 }
 
 template <class T>
-void multiply_sparse(const Product<T>& p) {
+void multiply_by_buffer(const Product<T>& p, std::int64_t first_column) {
   constexpr std::int64_t kLine = 64 / sizeof(T);
   constexpr std::int64_t kLongest = 256 * kDepth;  // of a sum that is kept in `sums`
-  HWY_ALIGN T sums[kSparseRows * (sparse_columns<T>(kSparseRows) + 4 * kLanes<T> + kLine)];
+  HWY_ALIGN T sums[kSparseRows * (sparse_columns<T>(kSparseRows) + kLine)];
   const std::int64_t width = sparse_columns<T>(p.m);
-  const std::int64_t padded = (std::min(width, p.n) + 4 * kLanes<T> - 1) / (4 * kLanes<T>)*(4 * kLanes<T>);
-  const std::int64_t stride = ((padded + kLine - 1) / kLine | 1) * kLine;  // an odd number of cache lines
+  const std::int64_t stride = ((std::min(width, p.n) + kLine - 1) / kLine | 1) * kLine;  // an odd number of cache lines
   for (std::int64_t row = 0; row < p.m; row += kSparseRows) {
-    for (std::int64_t column = 0; column < p.n; column += width) {
+    for (std::int64_t column = first_column; column < p.n; column += width) {
       const Tile tile{row, std::min(kSparseRows, p.m - row), column, std::min(width, p.n - column)};
       for (std::int64_t first = 0; first < p.k; first += kLongest) {
         const std::int64_t end = std::min(first + kLongest, p.k);
@@ -117,6 +128,19 @@ void multiply_sparse(const Product<T>& p) {
       }
     }
   }
+}
+
+template <class T>
+void multiply_sparse(const Product<T>& p) {
+  // Sums that are complete after one block go straight to `c`, so that its cache misses hide behind the arithmetic.
+  const bool direct = p.k <= kDepth && p.c.columns.stride == 1 && p.c.rows.table == nullptr && p.bias.data == nullptr &&
+                      !p.relu && !p.accumulate;
+  const std::int64_t columns = direct ? p.n / kLanes<T> * kLanes<T> : 0;
+  for (std::int64_t row = 0; row < p.m && columns > 0; row += kSparseRows) {
+    const std::int64_t rows = std::min(kSparseRows, p.m - row);
+    add_block(p, {row, rows, 0, columns}, {row, rows, 0, p.k}, false, p.c.data + p.c.rows[row], p.c.rows.stride);
+  }
+  multiply_by_buffer(p, columns);
 }
 
 void fill(Table& table) {

@@ -179,11 +179,19 @@ HWY_NOINLINE void deliver(const Product<T>& p, const Tile tile, const Delivery h
     return;
   }
   T* const corner = c.data + c.rows[tile.row] + tile.column * c.columns.stride;
-  if (c.rows.stride == 1 && bias.data == nullptr && !rectified) {
+  if (c.rows.stride == 1 && (bias.data == nullptr || bias.rows.stride == 1)) {
     if (how.adds) {
       transpose<true>(sums, width, tile.rows, tile.columns, corner, c.columns.stride);
     } else {
       transpose<false>(sums, width, tile.rows, tile.columns, corner, c.columns.stride);
+    }
+    for (std::int64_t j = 0; j < tile.columns && (bias.data != nullptr || rectified); ++j) {
+      T* out = corner + j * c.columns.stride;
+      for_each_vector<T>(tile.rows, [&](std::int64_t i, std::int64_t part) REEL_LAMBDA {
+        const T* shift =
+            bias.data != nullptr ? bias.data + tile.row + i + (tile.column + j) * bias.columns.stride : nullptr;
+        deliver_vector(load(out + i, part), out + i, part, false, shift, rectified);
+      });
     }
     return;
   }

@@ -19,7 +19,9 @@ Tensor uniform_for(const Shape& weight_shape, const Shape& shape) {
 }  // namespace
 
 Tensor initial_weight(const Shape& shape) {
-  return with_layout(uniform_for(shape, shape), Layout::filters_last).requires_grad_();
+  // A matrix is quickest with its longer side flat in memory.
+  const bool by_rows = shape.size() == 2 && shape[1] > shape[0];
+  return with_layout(uniform_for(shape, shape), by_rows ? Layout::contiguous : Layout::filters_last).requires_grad_();
 }
 
 Tensor initial_bias(const Shape& weight_shape) { return uniform_for(weight_shape, {weight_shape[0]}); }

@@ -13,7 +13,7 @@ TEST(Dense, ComputesWithAWeightOfOutByIn) {
   dense.load_state_dict({{"weight", tensor({{1., 2., 3.}, {4., 5., 6.}})}, {"bias", tensor({10., 20.})}});
   EXPECT_TRUE(near(dense(tensor({{1., 0., -1.}})), tensor({{8., 18.}})));
   EXPECT_EQ(dense(ones({4, 5, 3})).shape(), (Shape{4, 5, 2}));
-  EXPECT_TRUE(has_layout(dense.weight(), Layout::filters_last));
+  EXPECT_TRUE(dense.weight().is_contiguous());  // its longer side is the input's
 
   Dense unbiased(2, {.bias = false});
   EXPECT_TRUE(near(unbiased(zeros({1, 3})), zeros({1, 2})));

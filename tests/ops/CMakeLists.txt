@@ -1,7 +1,8 @@
 reel_add_tests(ops)
 
 # These hold the loops over every element, and are too slow unoptimised.
-set_source_files_properties(array.cpp placement.cpp trial.cpp references.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(array.cpp placement.cpp trial.cpp references.cpp product_sweep_test.cpp
+                            PROPERTIES COMPILE_OPTIONS -O2)
 
 # The table runs once on each SIMD target. The test `ops` takes the scalar one, which every machine has.
 # It uses three threads on any machine, and waiting ones that spin would starve the others.
