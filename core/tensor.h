@@ -4,10 +4,10 @@
 #include <reel/core/dtype.h>
 #include <reel/core/scalar.h>
 #include <reel/core/shape.h>
+#include <reel/core/std_handles.h>
 #include <reel/core/tensor_impl.h>
 
 #include <cstdint>
-#include <functional>
 #include <initializer_list>
 #include <iosfwd>
 #include <string>

@@ -1,12 +1,12 @@
 #pragma once
 
+#include <reel/core/std_handles.h>
 #include <reel/core/tensor_dict.h>
 #include <reel/nn/history.h>
 #include <reel/optim/optimizer.h>
 
 #include <concepts>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <utility>

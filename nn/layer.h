@@ -1,5 +1,6 @@
 #pragma once
 
+#include <reel/core/std_handles.h>
 #include <reel/core/tensor.h>
 #include <reel/core/tensor_dict.h>
 #include <reel/nn/history.h>
@@ -9,7 +10,6 @@
 #include <reel/optim/optimizer.h>
 
 #include <concepts>
-#include <memory>
 #include <string>
 #include <utility>
 #include <vector>

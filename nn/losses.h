@@ -1,9 +1,9 @@
 #pragma once
 
+#include <reel/core/std_handles.h>
 #include <reel/core/tensor.h>
 
 #include <cstdint>
-#include <functional>
 #include <type_traits>
 #include <utility>
 

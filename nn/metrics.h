@@ -1,9 +1,8 @@
 #pragma once
 
+#include <reel/core/std_handles.h>
 #include <reel/core/tensor.h>
 
-#include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <reel/core/std_handles.h>
 #include <reel/core/tensor.h>
 #include <reel/core/tensor_dict.h>
 
 #include <initializer_list>
-#include <memory>
 #include <vector>
 
 namespace reel::optim {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <reel/core/std_handles.h>
 #include <reel/core/tensor.h>
 
-#include <functional>
 #include <initializer_list>
 #include <optional>
 #include <vector>

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <reel/core/std_handles.h>
 #include <reel/nn/layer.h>
 
 #include <cstdint>
-#include <functional>
 
 namespace reel::nn {
 

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <reel/core/std_handles.h>
 #include <reel/nn/layer.h>
 
 #include <concepts>
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <utility>
 #include <vector>

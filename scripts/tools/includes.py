@@ -34,7 +34,10 @@ HEAVY_HEADERS = {
     *("algorithm", "chrono", "execution", "filesystem", "format", "random", "ranges", "regex"),
     *("fstream", "iomanip", "iostream", "istream", "locale", "ostream", "sstream"),
     *("condition_variable", "future", "mutex", "shared_mutex", "thread"),
+    *("functional", "memory"),
 }
+# It stands in for the last two, and alone may name them or their parts.
+STD_HANDLES = PurePosixPath("core/std_handles.h")
 
 # Highway's kernels include themselves through a macro.
 INCLUDE = re.compile(r'\s*#\s*(?:include|define\s+HWY_TARGET_INCLUDE)\s*([<"])([^>"]+)[>"]')
@@ -59,7 +62,7 @@ def broken_rule(file: PurePosixPath, name: str, quoted: bool) -> str | None:
     target = resolve(file, name, quoted)
     if target is None:
         is_standard = re.fullmatch(r"[a-z_]+", name)
-        if is_public(file) and (name in HEAVY_HEADERS or not is_standard):
+        if is_public(file) and file != STD_HANDLES and (name in HEAVY_HEADERS or not is_standard):
             return "a public header includes only light standard headers and reel's own"
         return None
     if is_public(file) and not is_public(target):
