@@ -318,7 +318,9 @@ void apply_into(const Tensor& target, const Op& op, Inputs inputs, Attrs attrs) 
   Outputs out;
   out.place_on(found.device);
   op.infer(call, out);
-  if (out.size() != 1 || op.view != nullptr) fail<ValueError>(op.name, ": cannot write its result into a given tensor");
+  if (out.size() != 1 || !(op.pointwise || (op.updates_first && target.is_same(call.input(0))))) {
+    fail<ValueError>(op.name, ": cannot write its result into a given tensor; apply it, and use copy_");
+  }
   check_fits(op, out[0].impl(), out.device(), self);
 
   const bool has_history = target.requires_grad() || (self.base != nullptr && self.base->requires_grad);

@@ -11,7 +11,7 @@ Tensor apply(const Op& op, Inputs inputs, Attrs attrs = {});
 /// Runs an op that has several outputs, or none.
 Outputs apply_all(const Op& op, Inputs inputs, Attrs attrs = {});
 
-/// Runs a pointwise op, or one that updates its first input, and writes the result into `target`.
+/// Runs a pointwise op, or one that updates `target` as its first input, and writes the result into `target`.
 void apply_into(const Tensor& target, const Op& op, Inputs inputs, Attrs attrs = {});
 
 /// Sees each op that this thread runs, from its construction to its destruction. Observers nest like scopes.

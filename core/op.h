@@ -203,6 +203,8 @@ struct Op {
   bool (*mutates)(int i) = nullptr;
   /// Inputs broadcast, each element is computed alone, and a 0-d CPU tensor goes with any device.
   bool pointwise = false;
+  /// The output is input 0 with some elements replaced, and the kernel can write it over that input.
+  bool updates_first = false;
   /// Its input may be on another device than its output.
   bool transfers = false;
 

@@ -139,8 +139,9 @@ class Tensor {
 
   bool requires_grad() const {
     const detail::TensorImpl& self = impl();
-    if (self.base == nullptr || self.untracked || self.epoch == self.base->epoch) return self.requires_grad;
-    return self.base->requires_grad;
+    if (self.base == nullptr || self.untracked) return self.requires_grad;
+    const bool current = __atomic_load_n(&self.epoch, __ATOMIC_ACQUIRE) == self.base->epoch;
+    return current ? self.requires_grad : self.base->requires_grad;
   }
   /// Makes a floating-point leaf collect gradients, or stop doing so.
   Tensor requires_grad_(bool required = true) const;

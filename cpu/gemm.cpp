@@ -106,7 +106,7 @@ double density(const Matrix<const T>& matrix, std::int64_t rows, std::int64_t co
 template <class T>
 Method<T> sparse_method(const Product<T>& p, double rival) {
   constexpr double kWorthSampling = 30000;
-  if (rival < kWorthSampling || has_tables(p.a)) return {};
+  if (rival < kWorthSampling || has_tables(p.a) || p.m == 0 || p.k == 0) return {};
   const simd::Routines<T>& routines = simd::routines<T>();
   const auto m = static_cast<double>(p.m);
   const auto n = static_cast<double>(p.n);
@@ -166,7 +166,7 @@ void multiply_with_blas(const Product<T>& p) {
 template <class T>
 void gemm(const Product<T>& product) {
   const bool tiny = product.m * product.n <= 64 && product.k <= 16;
-  if (tiny) {
+  if (tiny || product.k == 0) {
     simd::routines<T>().multiply(product);
     return;
   }

@@ -4,6 +4,7 @@
 #include <reel/core/internal/geometry.h>
 #include <reel/core/internal/tape.h>
 
+#include <mutex>
 #include <utility>
 
 namespace reel::detail {
@@ -43,6 +44,10 @@ void forget_base(TensorImpl& view) {
 }
 
 void refresh_view(TensorImpl& view) {
+  // Threads that only read a view may all find it stale at once.
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  if (!is_stale_view(view)) return;
   const GradMode recording(true);
   if (!view.base->requires_grad) {
     take_history(view, *view.base);
@@ -50,7 +55,7 @@ void refresh_view(TensorImpl& view) {
     const std::int64_t offset = view.offset - view.base->offset;
     take_history(view, apply(op<"strided_view">(), {flat_base(view)}, {view.shape, view.strides, offset}).impl());
   }
-  view.epoch = view.base->epoch;
+  __atomic_store_n(&view.epoch, view.base->epoch, __ATOMIC_RELEASE);
 }
 
 void record_write(const Tensor& target, const Call& call) {

@@ -8,7 +8,8 @@ namespace reel::detail {
 
 /// Whether the view's base has gained or lost history since the view last looked.
 inline bool is_stale_view(const TensorImpl& tensor) {
-  return tensor.base != nullptr && !tensor.untracked && tensor.epoch != tensor.base->epoch;
+  return tensor.base != nullptr && !tensor.untracked &&
+         __atomic_load_n(&tensor.epoch, __ATOMIC_ACQUIRE) != tensor.base->epoch;
 }
 
 void refresh_view(TensorImpl& view);

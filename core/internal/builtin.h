@@ -79,6 +79,9 @@ inline Tensor number(Scalar value, const Tensor& beside) { return number(value, 
 /// The same for a number that is to be stored. One that does not fit an integer `dtype` is a ValueError.
 Tensor number_for(const char* who, Scalar value, DType dtype);
 
+/// The same for a number that may itself become an element of the result, as in `maximum` and `where`.
+Tensor candidate(const char* who, Scalar value, const Tensor& beside);
+
 /// A contiguous CPU tensor for the caller to fill with values from the host.
 Tensor host_tensor(const Shape& shape, DType dtype);
 

@@ -105,6 +105,11 @@ Tensor number(Scalar value, DType beside) {
   return result;
 }
 
+Tensor candidate(const char* who, Scalar value, const Tensor& beside) {
+  if (!is_floating(value.dtype())) expect_fits(who, value, beside.dtype());  // a float promotes the result instead
+  return number(value, beside);
+}
+
 Tensor number_for(const char* who, Scalar value, DType dtype) {
   expect_fits(who, value, dtype);
   // An integer tensor takes a float's whole part, which a float32 might not hold.

@@ -117,14 +117,14 @@ Tensor square(const Tensor& x) { return x.dtype() == bool_ ? x.to(int64) : x * x
 Tensor abs(const Tensor& x) { return apply(op<"abs">(), {x}); }
 Tensor sign(const Tensor& x) { return apply(op<"sign">(), {x}); }
 Tensor maximum(const Tensor& a, const Tensor& b) { return apply(op<"maximum">(), {a, b}); }
-Tensor maximum(const Tensor& a, Scalar b) { return maximum(a, number(b, a)); }
+Tensor maximum(const Tensor& a, Scalar b) { return maximum(a, detail::candidate("maximum", b, a)); }
 Tensor minimum(const Tensor& a, const Tensor& b) { return apply(op<"minimum">(), {a, b}); }
-Tensor minimum(const Tensor& a, Scalar b) { return minimum(a, number(b, a)); }
+Tensor minimum(const Tensor& a, Scalar b) { return minimum(a, detail::candidate("minimum", b, a)); }
 
 Tensor clamp(const Tensor& x, std::optional<Scalar> low, std::optional<Scalar> high) {
   if (!low && !high) fail<ValueError>("clamp: needs a lower bound, an upper bound or both");
-  const Tensor raised = low ? where(x < *low, *low, x) : x;
-  return high ? where(raised > *high, *high, raised) : raised;
+  const Tensor raised = low ? where(x < *low, detail::candidate("clamp", *low, x), x) : x;
+  return high ? where(raised > *high, detail::candidate("clamp", *high, raised), raised) : raised;
 }
 
 }  // namespace reel

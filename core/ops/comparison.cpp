@@ -95,8 +95,12 @@ Tensor isfinite(const Tensor& x) { return (x < HUGE_VAL) & (x > -HUGE_VAL); }
 Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
   return apply(op<"where">(), {condition, a, b});
 }
-Tensor where(const Tensor& condition, const Tensor& a, Scalar b) { return where(condition, a, number(b, a)); }
-Tensor where(const Tensor& condition, Scalar a, const Tensor& b) { return where(condition, number(a, b), b); }
+Tensor where(const Tensor& condition, const Tensor& a, Scalar b) {
+  return where(condition, a, detail::candidate("where", b, a));
+}
+Tensor where(const Tensor& condition, Scalar a, const Tensor& b) {
+  return where(condition, detail::candidate("where", a, b), b);
+}
 Tensor where(const Tensor& condition, Scalar a, Scalar b) {
   return where(condition, number(a, b.dtype()), number(b, a.dtype()));
 }

@@ -107,6 +107,7 @@ std::vector<Op> detail::selection_ops() {
        .variadic = true,
        .attrs = {{"accumulate", kInteger}},
        .infer = infer_put,
+       .updates_first = true,
        .gradient = put_gradient,
        .saves_inputs = ~(bit(0) | bit(1))},
       // The caller has counted, since a shape rule sees no values.

@@ -239,6 +239,7 @@ std::vector<Op> detail::view_ops() {
        .inputs = 2,
        .attrs = {strides, offset},
        .infer = infer_strided_write,
+       .updates_first = true,
        .gradient = strided_write_gradient,
        .decompose = decompose_strided_write},
   };

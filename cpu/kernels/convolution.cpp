@@ -191,7 +191,7 @@ void input_gradient(const KernelCall& call) {
         .accumulate = true};
   };
   const FlushDenormals flush;
-  const bool sparse = plan.filters > 0 && is_sparse_enough(product(0, plan.images, 0));
+  const bool sparse = is_sparse_enough(product(0, plan.images, 0));
   const std::int64_t batch = std::max<std::int64_t>(2 * simd::kSparseRows / plan.pixels, 1);
   const std::int64_t work = std::max<std::int64_t>(batch * plan.pixels * weight.numel(), 1);
   parallel_for(ceil_div(plan.images, batch), ceil_div(kProductGrain, work), [&](std::int64_t begin, std::int64_t end) {

@@ -13,17 +13,18 @@ namespace {
 
 struct Target {
   const char* name;
-  std::int64_t bit;  // lower is better
+  std::int64_t bits;  // lower is better
 };
 
+constexpr std::int64_t kScalar = HWY_EMU128 | HWY_SCALAR;
 constexpr std::array kTargets = {Target{"avx512", HWY_AVX3}, Target{"avx2", HWY_AVX2}, Target{"sse4", HWY_SSE4},
-                                 Target{"neon", HWY_NEON}, Target{"scalar", HWY_EMU128}};
+                                 Target{"neon", HWY_NEON | (HWY_NEON << 1)}, Target{"scalar", kScalar}};
 
 std::int64_t allowed_targets() {
-  const std::int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
+  const std::int64_t usable = (hwy::SupportedTargets() | kScalar) & HWY_TARGETS;
   const std::string wanted = environment("REEL_SIMD");
   for (const Target& target : kTargets) {
-    if (wanted == target.name) return (usable & ~(target.bit - 1)) | HWY_STATIC_TARGET;
+    if (wanted == target.name) return usable & -(target.bits & -target.bits);  // it, and all that are worse
   }
   if (!wanted.empty()) logging::warn("ignoring REEL_SIMD='" + wanted + "': use avx512, avx2, sse4, neon or scalar");
   return usable;
@@ -38,7 +39,7 @@ const Table& load() {
   const std::int64_t allowed = allowed_targets();
   for (const Target& target : kTargets) {
     table->target = target.name;
-    if ((allowed & -allowed) <= target.bit) break;
+    if ((allowed & target.bits) != 0) break;
   }
   // Highway's choice is global, and other users of it in this process get theirs back afterwards.
   hwy::GetChosenTarget().Update(allowed);

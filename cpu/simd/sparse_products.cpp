@@ -1,5 +1,5 @@
 // A product that skips the zeros of `a`. Behind a relu or a max pool, most of a gradient is zero.
-// Skipping changes no result: where `b` is not finite, the zeros are kept, and give NaN as they should.
+// Skipping changes only the rounding: where `b` is not finite, the zeros are kept, and give NaN as they should.
 #include <reel/cpu/simd/routines.h>
 #include <reel/cpu/simd/targets.h>
 

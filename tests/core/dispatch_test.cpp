@@ -54,6 +54,13 @@ const Op& sine_and_cosine() {
   return op;
 }
 
+TEST(ApplyInto, RefusesAnOpWhoseKernelCannotWriteAnywhere) {
+  const Tensor x = ones({2, 2});
+  EXPECT_TRUE(throws<ValueError>([&] { apply_into(x.to(float16), find_op("softmax"), {x}); }, {"softmax"}));
+  EXPECT_TRUE(throws<ValueError>([&] { apply_into(x, find_op("matmul"), {x, x}); }, {"matmul"}));
+  EXPECT_TRUE(identical(x, ones({2, 2})));
+}
+
 TEST(CustomOp, GetsTheLayoutScratchAndWideningThatItsKernelAsksFor) {
   for (const DType dtype : {float32, float16}) {
     const Tensor x = tensor({{1, 2}, {3, 4}}, {.dtype = dtype}).transpose();

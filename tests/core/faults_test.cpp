@@ -134,6 +134,26 @@ TEST(Fault, Empty) {
 }
 
 // Pages that are only read all map to one page of zeros, so this needs little memory.
+TEST(Fault, EmptyInnerAxisOfALargeProduct) {
+  set_memory_checks(true);
+  EXPECT_TRUE(identical(matmul(zeros({300, 0}), zeros({0, 301})), zeros({300, 301})));
+  EXPECT_TRUE(identical(matmul(zeros({0, 200000}).transpose(), zeros({0, 8})), zeros({200000, 8})));
+  EXPECT_TRUE(identical(linear(zeros({300, 0}), zeros({304, 0}), ones({304})), ones({300, 304})));
+  const Tensor weight = ones({300, 40, 3, 3}).requires_grad_();
+  sum(conv2d(zeros({0, 40, 5, 5}), weight)).backward();
+  EXPECT_TRUE(identical(weight.grad(), zeros(weight.shape())));
+  set_memory_checks(false);
+}
+
+TEST(Fault, BoundThatDoesNotFitTheDtype) {
+  const Tensor bytes = tensor({1, 5}, {.dtype = uint8});
+  EXPECT_TRUE(throws<ValueError>([&] { clamp(bytes, 300); }, {"clamp", "300", "uint8"}));
+  EXPECT_TRUE(throws<ValueError>([&] { maximum(bytes, 300); }, {"maximum", "300"}));
+  EXPECT_TRUE(throws<ValueError>([&] { minimum(bytes, -1); }, {"minimum", "-1"}));
+  EXPECT_TRUE(throws<ValueError>([&] { where(bytes > 2, bytes, -1); }, {"where", "-1"}));
+  EXPECT_TRUE(identical(maximum(bytes, 300.0), full({2}, 300.0)));
+}
+
 TEST(Fault, ThirtyTwoBitOffset) {
   constexpr std::int64_t kRow = (std::int64_t{1} << 31) + 8;
   void* memory = mmap(nullptr, 2 * kRow, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
