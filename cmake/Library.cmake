@@ -1,5 +1,5 @@
-set(REEL_FOLDERS core cpu autograd optim io data nn runtime)
-set(REEL_BACK_ENDS cpu)  # all of their headers are private
+set(REEL_FOLDERS core cpu gpu autograd optim io data nn runtime)
+set(REEL_BACK_ENDS cpu gpu)  # all of their headers are private
 
 # A header sits beside its source and is included as <reel/FOLDER/name.h>, through one link for each folder.
 set(REEL_INCLUDE_DIR "${PROJECT_BINARY_DIR}/include")

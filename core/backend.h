@@ -13,14 +13,21 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual int device_count() const = 0;
+  /// What is missing, when the count is zero.
+  virtual std::string why_no_devices() const { return "this machine has none"; }
   virtual std::string describe(int device) const = 0;
+  /// Whether the device is a better choice than the CPU.
+  virtual bool is_accelerator(int /*device*/) const { return true; }
+
+  /// Waits for the work that has been queued on a device.
+  virtual void synchronize(int /*device*/) {}
 
   /// A handle to new memory, or null if there is none to be had. Only the caching allocator calls these.
   virtual void* allocate(int device, std::size_t bytes) = 0;
   virtual void free(int device, void* handle) noexcept = 0;
 };
 
-/// The back end for a type of device, loaded on first use; null if this build or machine has none.
+/// The back end for a type of device, loaded on first use; null if this build has none.
 /// The runtime defines this, being the one place that knows every back end.
 Backend* find_backend(DeviceType type);
 
