@@ -14,6 +14,7 @@ endif()
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Library.cmake)
+include(cmake/Gpu.cmake)
 include(cmake/Data.cmake)
 include(cmake/Install.cmake)
 

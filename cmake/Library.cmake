@@ -8,10 +8,13 @@ file(CREATE_LINK "${PROJECT_SOURCE_DIR}/runtime/reel.h" "${REEL_INCLUDE_DIR}/ree
 
 add_library(reel)
 add_library(reel::reel ALIAS reel)
-foreach(folder IN LISTS REEL_FOLDERS)
+function(reel_add_folder folder)
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${folder}" "${REEL_INCLUDE_DIR}/reel/${folder}" SYMBOLIC)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cpp")
   target_sources(reel PRIVATE ${sources})
+endfunction()
+foreach(folder IN LISTS REEL_FOLDERS)
+  reel_add_folder(${folder})
 endforeach()
 
 target_compile_features(reel PUBLIC cxx_std_20)

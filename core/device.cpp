@@ -15,8 +15,25 @@ constexpr std::array<std::string_view, kDeviceTypes> kNames = {"cpu", "cuda", "o
 
 std::string_view name_of(DeviceType type) { return kNames.at(static_cast<std::size_t>(type)); }
 
+void add_devices(DeviceType type, bool accelerators, std::vector<Device>& found) {
+  const Backend* backend = find_backend(type);
+  for (int i = 0; backend != nullptr && i < backend->device_count(); ++i) {
+    if (backend->is_accelerator(i) == accelerators) found.emplace_back(type, i);
+  }
+}
+
+// Loads no more back ends than it must.
+Device best_device() {
+  std::vector<Device> found;
+  for (const DeviceType type : {DeviceType::cuda, DeviceType::opencl}) {
+    add_devices(type, true, found);
+    if (!found.empty()) return found.front();
+  }
+  return {};
+}
+
 Device parse(std::string_view name) {
-  if (name == "auto") return devices().front();
+  if (name == "auto") return best_device();
   const std::size_t colon = name.find(':');
   const auto* type = std::ranges::find(kNames, name.substr(0, colon));
   std::uint8_t index = 0;
@@ -41,6 +58,7 @@ Backend& detail::backend_of(Device device) {
     fail<DeviceError>("cannot use ", device, ": this build of reel has no ", name_of(device.type()), " back end");
   }
   if (device.index() >= backend->device_count()) {
+    if (backend->device_count() == 0) fail<DeviceError>("cannot use ", device, ": ", backend->why_no_devices());
     fail<DeviceError>("cannot use ", name_of(device.type()), ":", device.index(), ": this machine has ",
                       backend->device_count(), " such devices, numbered from 0");
   }
@@ -52,11 +70,15 @@ Device::Device(const char* name) : Device(parse(name != nullptr ? name : "")) {}
 
 std::vector<Device> devices() {
   std::vector<Device> found;
-  for (const DeviceType type : {DeviceType::cuda, DeviceType::opencl, DeviceType::cpu}) {
-    const Backend* backend = find_backend(type);
-    for (int i = 0; backend != nullptr && i < backend->device_count(); ++i) found.emplace_back(type, i);
-  }
+  add_devices(DeviceType::cuda, true, found);
+  add_devices(DeviceType::opencl, true, found);
+  found.emplace_back();
+  add_devices(DeviceType::opencl, false, found);
   return found;
+}
+
+void synchronize(Device device) {
+  if (!device.is_meta()) detail::backend_of(device).synchronize(device.index());
 }
 
 std::string describe(Device device) {

@@ -33,11 +33,15 @@ class Device {
   std::uint8_t index_ = 0;
 };
 
-/// Every device that can compute, the best first.
+/// Every device that can compute, the best first: CUDA, OpenCL GPUs, the CPU, and other OpenCL devices.
 std::vector<Device> devices();
 
 /// The hardware and the libraries behind a device, in one line.
 std::string describe(Device device);
+
+/// Waits for the work that has been queued on a device, and throws if that met a bad label or index.
+/// Reading a value does the same, so this is needed only for timing, or to find such an error sooner.
+void synchronize(Device device);
 
 std::string to_string(Device device);
 std::ostream& operator<<(std::ostream& out, Device device);

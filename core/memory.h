@@ -18,7 +18,7 @@ MemoryStats memory_stats(Device device = {});
 /// Gives all cached memory back to the system.
 void empty_cache(Device device = {});
 
-/// Bounds the memory that is kept for reuse. The default is 1 GiB.
+/// Bounds the memory that is kept for reuse. The default is 1 GiB on the CPU, and no bound on other devices.
 void set_cache_limit(std::size_t bytes, Device device = {});
 
 /// For testing kernels on the CPU: fills each new tensor with NaN bytes, and guards both of its ends.

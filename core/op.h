@@ -188,6 +188,13 @@ struct Kernel {
 /// The bit that stands for input or output `i` in an op's masks. The last bit stands for all later ones too.
 constexpr std::uint32_t bit(int i) { return std::uint32_t{1} << (i < 31 ? i : 31); }
 
+/// One element of a pointwise op's result, as a C expression in its inputs x, y and z. GPU kernels are made from those
+/// of the ops that are declared when a GPU is first used. gpu/kernels/pointwise.cl has the functions that it may call.
+struct Formula {
+  const char* real = nullptr;     ///< For floats and doubles alike.
+  const char* integer = nullptr;  ///< For 64-bit integers. Without it, they are computed as floats.
+};
+
 struct Op {
   std::string name;
   int inputs = 0;  ///< How many; the least, if `variadic`.
@@ -203,6 +210,7 @@ struct Op {
   bool (*mutates)(int i) = nullptr;
   /// Inputs broadcast, each element is computed alone, and a 0-d CPU tensor goes with any device.
   bool pointwise = false;
+  Formula formula = {};
   /// Its input may be on another device than its output.
   bool transfers = false;
 

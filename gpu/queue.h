@@ -6,7 +6,6 @@
 #include <reel/gpu/variant.h>
 
 #include <atomic>
-#include <initializer_list>
 #include <map>
 #include <mutex>
 #include <type_traits>
@@ -55,9 +54,12 @@ class Queue {
   /// Groups of `group_size()` for a kernel that goes through `count` items with FOR_EACH.
   Grid grid_for(std::int64_t count) const;
 
+  /// float64 on a device without it is a DTypeError.
+  void expect_supported(DType dtype) const;
+
   /// Queues a kernel, compiling its variant if need be. An empty grid does nothing. Arguments may fill 1024 bytes.
   /// A variant that uses float64 on a device without it is a DTypeError.
-  void launch(const Variant& variant, const char* kernel, const Grid& grid, std::initializer_list<Argument> arguments);
+  void launch(const Variant& variant, const char* kernel, const Grid& grid, Borrowed<Argument> arguments);
 
   /// The error word, for a kernel's FAULTS parameter.
   Buffer faults();
@@ -84,7 +86,8 @@ class Queue {
   std::unordered_map<std::string, Program> programs_;
 
   std::mutex faults_mutex_;
-  void* faults_ = nullptr;
+  std::atomic<void*> faults_ = nullptr;
+  std::atomic<bool> may_have_fault_ = false;  // a kernel has been given the word since it was last read
 
   std::atomic<std::int64_t> launches_ = 0;
   std::atomic<std::int64_t> waits_ = 0;

@@ -2,12 +2,33 @@
 #include <reel/core/backend.h>
 #include <reel/cpu/backend.h>
 
+#ifdef REEL_WITH_CUDA
+#include <reel/cuda/backend.h>
+#endif
+#ifdef REEL_WITH_OPENCL
+#include <reel/opencl/backend.h>
+#endif
+
 namespace reel {
+namespace {
+
+template <Backend* (*Load)()>
+Backend* loaded() {
+  static Backend* const backend = Load();
+  return backend;
+}
+
+}  // namespace
 
 Backend* find_backend(DeviceType type) {
-  if (type != DeviceType::cpu) return nullptr;
-  static Backend* const host = cpu::load_backend();
-  return host;
+  if (type == DeviceType::cpu) return loaded<cpu::load_backend>();
+#ifdef REEL_WITH_CUDA
+  if (type == DeviceType::cuda) return loaded<cuda::load_backend>();
+#endif
+#ifdef REEL_WITH_OPENCL
+  if (type == DeviceType::opencl) return loaded<opencl::load_backend>();
+#endif
+  return nullptr;
 }
 
 }  // namespace reel

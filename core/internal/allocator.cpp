@@ -38,7 +38,10 @@ std::size_t size_class(std::size_t size) {
 
 class Cache {
  public:
-  explicit Cache(Device device) : backend_(detail::backend_of(device)), device_(device) {}
+  explicit Cache(Device device) : backend_(detail::backend_of(device)), device_(device) {
+    // Freeing may wait for a device, so there the cache gives blocks back only when it has to.
+    if (!device.is_cpu()) limit_ = SIZE_MAX;
+  }
 
   void* take(std::size_t bytes) {
     const std::size_t size = rounded(bytes);

@@ -60,11 +60,13 @@ inline std::vector<TensorRef> refs(const std::vector<Tensor>& tensors) { return 
 enum class Gives : std::uint8_t { same, number /* the same, but not bool */, floating, boolean };
 enum class Saves : std::uint8_t { nothing, inputs, output };
 
-Op pointwise(const char* name, int inputs, Gives gives, Saves saves = Saves::nothing,
+constexpr Formula for_any_type(const char* formula) { return {formula, formula}; }
+
+Op pointwise(const char* name, int inputs, Formula formula, Gives gives, Saves saves = Saves::nothing,
              void (*gradient)(Backward&) = nullptr);
 
 /// A fused step of a gradient rule. Its own gradient comes from the decomposition.
-Op fused_pointwise(const char* name, int inputs, Outputs (*decompose)(const Call&));
+Op fused_pointwise(const char* name, int inputs, const char* formula, Outputs (*decompose)(const Call&));
 
 /// Declares a pointwise op's output: the broadcast shape, in the layout of the first input that has that shape.
 void add_broadcast_output(const Call& call, Outputs& out, DType dtype);

@@ -73,20 +73,21 @@ void add_broadcast_output(const Call& call, Outputs& out, DType dtype) {
   out.add(shape, dtype);
 }
 
-Op pointwise(const char* name, int inputs, Gives gives, Saves saves, void (*gradient)(Backward&)) {
+Op pointwise(const char* name, int inputs, Formula formula, Gives gives, Saves saves, void (*gradient)(Backward&)) {
   constexpr std::array kRules = {infer_pointwise<Gives::same>, infer_pointwise<Gives::number>,
                                  infer_pointwise<Gives::floating>, infer_pointwise<Gives::boolean>};
   return {.name = name,
           .inputs = inputs,
           .infer = kRules.at(static_cast<std::size_t>(gives)),
           .pointwise = true,
+          .formula = formula,
           .gradient = gradient,
           .saves_inputs = saves == Saves::inputs ? ~0U : 0U,
           .saves_outputs = saves == Saves::output ? bit(0) : 0U};
 }
 
-Op fused_pointwise(const char* name, int inputs, Outputs (*decompose)(const Call&)) {
-  Op result = pointwise(name, inputs, Gives::floating);
+Op fused_pointwise(const char* name, int inputs, const char* formula, Outputs (*decompose)(const Call&)) {
+  Op result = pointwise(name, inputs, {formula}, Gives::floating);
   result.decompose = decompose;
   return result;
 }

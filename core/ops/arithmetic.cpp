@@ -30,33 +30,37 @@ void extreme_gradient(Backward& b, Tensor (*lost)(const Tensor&, const Tensor&))
 
 std::vector<Op> detail::arithmetic_ops() {
   return {
-      pointwise("add", 2, Gives::same, Saves::nothing,
+      pointwise("add", 2, {"x + y", "(u64)x + y"}, Gives::same, Saves::nothing,
                 [](Backward& b) {
                   if (b.needs(0)) b.set(0, b.grad());
                   if (b.needs(1)) b.set(1, b.grad());
                 }),
-      pointwise("sub", 2, Gives::number, Saves::nothing,
+      pointwise("sub", 2, {"x - y", "(u64)x - y"}, Gives::number, Saves::nothing,
                 [](Backward& b) {
                   if (b.needs(0)) b.set(0, b.grad());
                   if (b.needs(1)) b.set(1, -b.grad());
                 }),
-      pointwise("mul", 2, Gives::same, Saves::inputs,
+      pointwise("mul", 2, {"x * y", "(u64)x * y"}, Gives::same, Saves::inputs,
                 [](Backward& b) {
                   if (b.needs(0)) b.set(0, b.grad() * b.input(1));
                   if (b.needs(1)) b.set(1, b.grad() * b.input(0));
                 }),
-      pointwise("div", 2, Gives::floating, Saves::inputs,
+      pointwise("div", 2, {"x / y"}, Gives::floating, Saves::inputs,
                 [](Backward& b) {
                   const Tensor scaled = b.grad() / b.input(1);
                   if (b.needs(0)) b.set(0, scaled);
                   if (b.needs(1)) b.set(1, -scaled * (b.input(0) / b.input(1)));
                 }),
-      pointwise("neg", 1, Gives::number, Saves::nothing, [](Backward& b) { b.set(0, -b.grad()); }),
-      pointwise("pow", 2, Gives::number, Saves::inputs, pow_gradient),
-      pointwise("abs", 1, Gives::number, Saves::inputs, [](Backward& b) { b.set(0, b.grad() * sign(b.input(0))); }),
-      pointwise("sign", 1, Gives::same, Saves::nothing, [](Backward& b) { b.set(0, zeros_like(b.grad())); }),
-      pointwise("maximum", 2, Gives::same, Saves::inputs, [](Backward& b) { extreme_gradient(b, reel::operator<); }),
-      pointwise("minimum", 2, Gives::same, Saves::inputs, [](Backward& b) { extreme_gradient(b, reel::operator>); }),
+      pointwise("neg", 1, {"-x", "-(u64)x"}, Gives::number, Saves::nothing, [](Backward& b) { b.set(0, -b.grad()); }),
+      pointwise("pow", 2, {"pow(x, y)", "integer_power(x, y)"}, Gives::number, Saves::inputs, pow_gradient),
+      pointwise("abs", 1, {"fabs(x)", "x < 0 ? -(u64)x : x"}, Gives::number, Saves::inputs,
+                [](Backward& b) { b.set(0, b.grad() * sign(b.input(0))); }),
+      pointwise("sign", 1, for_any_type("(x > 0) - (x < 0)"), Gives::same, Saves::nothing,
+                [](Backward& b) { b.set(0, zeros_like(b.grad())); }),
+      pointwise("maximum", 2, for_any_type("larger(x, y)"), Gives::same, Saves::inputs,
+                [](Backward& b) { extreme_gradient(b, reel::operator<); }),
+      pointwise("minimum", 2, for_any_type("smaller(x, y)"), Gives::same, Saves::inputs,
+                [](Backward& b) { extreme_gradient(b, reel::operator>); }),
   };
 }
 

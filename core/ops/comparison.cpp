@@ -34,16 +34,17 @@ Tensor comparable(Scalar value, const Tensor& x) {
 
 std::vector<Op> detail::comparison_ops() {
   return {
-      pointwise("equal", 2, Gives::boolean),
-      pointwise("not_equal", 2, Gives::boolean),
-      pointwise("less", 2, Gives::boolean),
-      pointwise("less_equal", 2, Gives::boolean),
-      pointwise("logical_and", 2, Gives::boolean),
-      pointwise("logical_or", 2, Gives::boolean),
+      pointwise("equal", 2, for_any_type("x == y"), Gives::boolean),
+      pointwise("not_equal", 2, for_any_type("x != y"), Gives::boolean),
+      pointwise("less", 2, for_any_type("x < y"), Gives::boolean),
+      pointwise("less_equal", 2, for_any_type("x <= y"), Gives::boolean),
+      pointwise("logical_and", 2, for_any_type("x != 0 && y != 0"), Gives::boolean),
+      pointwise("logical_or", 2, for_any_type("x != 0 || y != 0"), Gives::boolean),
       {.name = "where",
        .inputs = 3,
        .infer = infer_where,
        .pointwise = true,
+       .formula = for_any_type("x != 0 ? y : z"),
        .gradient = where_gradient,
        .saves_inputs = bit(0)},
   };

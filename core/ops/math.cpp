@@ -9,19 +9,20 @@ namespace reel {
 using detail::op;
 
 std::vector<Op> detail::math_ops() {
-  const auto function = [](const char* name, Saves saves, void (*gradient)(Backward&)) {
-    return pointwise(name, 1, Gives::floating, saves, gradient);
+  const auto function = [](const char* name, const char* formula, Saves saves, void (*gradient)(Backward&)) {
+    return pointwise(name, 1, {formula}, Gives::floating, saves, gradient);
   };
   return {
-      function("exp", Saves::output, [](Backward& b) { b.set(0, b.grad() * b.output()); }),
-      function("expm1", Saves::inputs, [](Backward& b) { b.set(0, b.grad() * exp(b.input(0))); }),
-      function("log", Saves::inputs, [](Backward& b) { b.set(0, b.grad() / b.input(0)); }),
-      function("log1p", Saves::inputs, [](Backward& b) { b.set(0, b.grad() / (b.input(0) + 1)); }),
-      function("sqrt", Saves::output, [](Backward& b) { b.set(0, b.grad() / (2 * b.output())); }),
-      function("rsqrt", Saves::output, [](Backward& b) { b.set(0, -0.5 * b.grad() * pow(b.output(), 3)); }),
-      function("sin", Saves::inputs, [](Backward& b) { b.set(0, b.grad() * cos(b.input(0))); }),
-      function("cos", Saves::inputs, [](Backward& b) { b.set(0, -b.grad() * sin(b.input(0))); }),
-      function("erf", Saves::inputs,
+      function("exp", "exp(x)", Saves::output, [](Backward& b) { b.set(0, b.grad() * b.output()); }),
+      function("expm1", "expm1(x)", Saves::inputs, [](Backward& b) { b.set(0, b.grad() * exp(b.input(0))); }),
+      function("log", "log(x)", Saves::inputs, [](Backward& b) { b.set(0, b.grad() / b.input(0)); }),
+      function("log1p", "log1p(x)", Saves::inputs, [](Backward& b) { b.set(0, b.grad() / (b.input(0) + 1)); }),
+      function("sqrt", "sqrt(x)", Saves::output, [](Backward& b) { b.set(0, b.grad() / (2 * b.output())); }),
+      function("rsqrt", "1 / sqrt(x)", Saves::output,
+               [](Backward& b) { b.set(0, -0.5 * b.grad() * pow(b.output(), 3)); }),
+      function("sin", "sin(x)", Saves::inputs, [](Backward& b) { b.set(0, b.grad() * cos(b.input(0))); }),
+      function("cos", "cos(x)", Saves::inputs, [](Backward& b) { b.set(0, -b.grad() * sin(b.input(0))); }),
+      function("erf", "erf(x)", Saves::inputs,
                [](Backward& b) { b.set(0, 2 * std::numbers::inv_sqrtpi * b.grad() * exp(-square(b.input(0)))); }),
   };
 }

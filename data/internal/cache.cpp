@@ -10,12 +10,7 @@
 
 namespace reel::data {
 
-std::string default_data_folder() {
-  if (std::string chosen = environment("REEL_DATA_DIR"); !chosen.empty()) return chosen;
-  if (const std::string cache = environment("XDG_CACHE_HOME"); cache.starts_with('/')) return cache + "/reel/data";
-  const std::string home = environment("HOME");
-  return home.empty() ? "" : home + "/.cache/reel/data";
-}
+std::string default_data_folder() { return cache_folder("REEL_DATA_DIR", "data"); }
 
 FolderLock::FolderLock(const std::string& folder) {
   std::error_code error;

@@ -18,6 +18,11 @@ struct Family {
   void (*add_variants)(std::vector<Variant>& variants);
 };
 
+Family creation_family();
+Family pointwise_family();
+Family random_family();
+Family updates_family();
+
 /// Every family; families.cpp lists them.
 std::vector<Family> families();
 
@@ -37,5 +42,8 @@ struct Number {
   std::int64_t bits = 0;
 };
 Number number_as(DType dtype, double value);
+
+/// elements.cl and then `file`, computing in `arithmetic`. Its elements may be float64 only if `with_float64`.
+Variant any_dtype_variant(std::string_view file, DType arithmetic, bool with_float64);
 
 }  // namespace reel::gpu
