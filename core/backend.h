@@ -19,6 +19,9 @@ class Backend {
   /// Whether the device is a better choice than the CPU.
   virtual bool is_accelerator(int /*device*/) const { return true; }
 
+  /// The size of its memory; 0 if that is not known.
+  virtual std::size_t capacity(int /*device*/) { return 0; }
+
   /// Waits for the work that has been queued on a device.
   virtual void synchronize(int /*device*/) {}
 

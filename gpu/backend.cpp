@@ -10,6 +10,7 @@ Backend::Backend(DeviceType type) : type_(type) {
 
 void* Backend::allocate(int device, std::size_t bytes) { return queue(device).runtime().allocate(bytes); }
 void Backend::free(int device, void* handle) noexcept { queues_[device].load()->runtime().free(handle); }
+std::size_t Backend::capacity(int device) { return queue(device).limits().memory_bytes; }
 void Backend::synchronize(int device) { queue(device).synchronize(); }
 
 Queue& Backend::queue(int device) {

@@ -17,6 +17,7 @@ class Backend : public reel::Backend {
 
   void* allocate(int device, std::size_t bytes) final;
   void free(int device, void* handle) noexcept final;
+  std::size_t capacity(int device) final;
   void synchronize(int device) final;
 
   /// Opens the device on first use.

@@ -160,6 +160,8 @@ class Trainer {
     training_.batch = 0;
     notify(&Callback::on_epoch_begin);
     if (training_.stop) return;
+    data_.training.keep_on_device();
+    if (data_.validation) data_.validation->keep_on_device();
     if (options_.shuffle) data_.training.shuffle();
 
     std::optional<detail::ProgressBar> bar;

@@ -41,6 +41,7 @@ class Cache {
   explicit Cache(Device device) : backend_(detail::backend_of(device)), device_(device) {
     // Freeing may wait for a device, so there the cache gives blocks back only when it has to.
     if (!device.is_cpu()) limit_ = SIZE_MAX;
+    stats_.capacity = backend_.capacity(device.index());
   }
 
   void* take(std::size_t bytes) {

@@ -1,6 +1,8 @@
 #include <reel/nn/internal/batches.h>
 
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/log.h>
+#include <reel/core/memory.h>
 #include <reel/core/ops/random.h>
 #include <reel/core/ops/selection.h>
 #include <reel/nn/internal/arguments.h>
@@ -70,15 +72,37 @@ Batch Batches::operator[](std::int64_t index) const {
   const std::int64_t start = index * batch_size_;
   const std::int64_t size = std::min(batch_size_, samples_.size() - start);
   if (!order_.defined()) {
-    return transformed(samples_, [&](const Tensor& tensor) { return tensor.narrow(0, start, size).to(device_); });
+    return transformed(source(), [&](const Tensor& tensor) { return tensor.narrow(0, start, size).to(device_); });
   }
   const Tensor rows = order_.narrow(0, start, size);
   return transformed(
-      samples_, [&](const Tensor& tensor) { return index_select(tensor, 0, rows.to(tensor.device())).to(device_); });
+      source(), [&](const Tensor& tensor) { return index_select(tensor, 0, rows.to(tensor.device())).to(device_); });
+}
+
+void Batches::keep_on_device() {
+  if (device_.is_cpu() || device_.is_meta()) return;
+  std::size_t bytes = 0;
+  std::uint64_t version = 0;
+  transformed(samples_, [&](const Tensor& tensor) {
+    if (tensor.device() != device_) bytes += tensor.numel() * size_of(tensor.dtype());
+    version += tensor.impl().storage->version;
+    return tensor;
+  });
+  if (!kept_.x.empty() && version == kept_version_) return;
+  kept_ = {};
+  // Most of the memory is left for the model.
+  const MemoryStats memory = memory_stats(device_);
+  if (memory.in_use + 4 * bytes > memory.capacity) return;
+  try {
+    kept_ = transformed(samples_, [&](const Tensor& tensor) { return tensor.to(device_); });
+    kept_version_ = version;
+  } catch (const MemoryError& error) {
+    logging::info(message("moving one batch at a time, as the data does not fit: ", error.what()));
+  }
 }
 
 void Batches::shuffle() {
-  if (count() > 1) order_ = randperm(samples_.size()).to(samples_.x.front().device());
+  if (count() > 1) order_ = randperm(samples_.size()).to(source().x.front().device());
 }
 
 }  // namespace reel::nn::detail

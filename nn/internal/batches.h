@@ -34,11 +34,18 @@ class Batches {
   std::int64_t count() const;
   Batch operator[](std::int64_t index) const;
 
+  /// Copies all samples to the device, if it has room to spare and they have changed since the last call.
+  void keep_on_device();
+
   /// Draws a new order.
   void shuffle();
 
  private:
+  const Batch& source() const { return kept_.x.empty() ? samples_ : kept_; }
+
   Batch samples_;
+  Batch kept_;  // their copy on the device, if there is one
+  std::uint64_t kept_version_ = 0;
   std::int64_t batch_size_;
   Device device_;
   Tensor order_;  // undefined until shuffled

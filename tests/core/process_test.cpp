@@ -217,7 +217,7 @@ TEST(Devices, AreNamedAndChecked) {
   EXPECT_EQ(Device("cpu"), Device());
   EXPECT_EQ(to_string(Device("meta")), "meta");
   EXPECT_EQ(Device("auto"), devices().front());
-  EXPECT_EQ(devices().back(), Device());
+  EXPECT_EQ(std::ranges::count(devices(), Device()), 1);
   EXPECT_TRUE(mentions(describe(Device()), {"SIMD"}));
   for (const char* name : {"gpu", "cuda:99", "cuda:", "cuda:x", "cpu:1", "cpu:256", "opencl:-1"}) {
     EXPECT_TRUE(throws<DeviceError>([&] { return Device(name); }, {name}));

@@ -21,7 +21,7 @@ int main() {
   int unwanted = 0;
   for (const std::string& name : mapped) {
     saw_blas |= name.starts_with("libopenblas");
-    for (const char* start : {"libcurl", "libcuda", "libcublas", "libcudnn", "libnvrtc", "libOpenCL", "libpocl",
+    for (const char* start : {"libcurl", "libcuda", "libcublas", "libcudnn", "libnvrtc", "libOpenCL", "libpocl", "libclblast",
                               "libLLVM", "libclang", "libmpi", "libprotobuf"}) {
       if (!name.starts_with(start)) continue;
       std::cerr << name << " is mapped\n";
