@@ -18,6 +18,15 @@ function(reel_add_tests name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT REEL_OFFLINE=1)
 endfunction()
 
+# Runs a command as the test opencl.NAME. Without specialisation, PoCL compiles a kernel once for all group sizes.
+function(reel_add_opencl_test name)
+  add_test(NAME opencl.${name} COMMAND ${ARGN})
+  set(variables REEL_OFFLINE=1 REEL_TEST_DEVICE=opencl POCL_WORK_GROUP_SPECIALIZATION=0
+                "REEL_KERNEL_CACHE=${PROJECT_BINARY_DIR}/kernels")
+  set_tests_properties(opencl.${name} PROPERTIES ENVIRONMENT "${variables}"
+                                                 SKIP_REGULAR_EXPRESSION "the device under test is absent")
+endfunction()
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite IN LISTS suites)
   cmake_path(GET suite PARENT_PATH folder)
