@@ -125,7 +125,7 @@ TEST_F(OnDevice, UpdatesMatchTheCpu) {
     EXPECT_TRUE(near(got[i].parameter, want[i].parameter, rtol, rtol)) << i;
     EXPECT_TRUE(near(got[i].mean, want[i].mean, rtol, rtol)) << i;
     EXPECT_TRUE(near(got[i].mean_square, want[i].mean_square, rtol)) << i;
-    EXPECT_EQ(got[i].step.item<std::size_t>(), i + 2);
+    EXPECT_EQ(got[i].step.item<int>(), static_cast<int>(i) + 2);
   }
 }
 
