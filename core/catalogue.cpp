@@ -13,8 +13,8 @@ class Catalogue {
   Catalogue() {
     using namespace detail;
     for (const auto family : {activation_ops, arithmetic_ops, comparison_ops, convolution_ops, copy_ops, creation_ops,
-                              joining_ops, loss_ops, math_ops, pooling_ops, product_ops, random_ops, reduction_ops,
-                              selection_ops, update_ops, view_ops}) {
+                              joining_ops, loss_ops, math_ops, normalization_ops, pooling_ops, product_ops, random_ops,
+                              reduction_ops, selection_ops, update_ops, view_ops}) {
       for (Op& op : family()) add(std::move(op));
     }
   }

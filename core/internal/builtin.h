@@ -20,6 +20,7 @@ std::vector<Op> creation_ops();
 std::vector<Op> joining_ops();
 std::vector<Op> loss_ops();
 std::vector<Op> math_ops();
+std::vector<Op> normalization_ops();
 std::vector<Op> pooling_ops();
 std::vector<Op> product_ops();
 std::vector<Op> random_ops();
