@@ -43,19 +43,26 @@ void infer_standardize_backward(const Call& call, Outputs& out) {
 
 Tensor average(const Call& call, const Tensor& x) { return apply(op<"mean">(), {x}, {call.attrs[0], true}); }
 
+// What is left of the mean after centring on an estimate is taken off too, or the estimate's rounding error would be
+// magnified where the variance is small. So the result depends on x alone, as do its derivatives.
+Outputs standardize_about(const Call& call, const Tensor& x, const Tensor& estimate) {
+  const Tensor near = x - estimate;
+  const Tensor rest = average(call, near);
+  const Tensor centred = near - rest;
+  const Tensor variance = average(call, square(centred));
+  return {centred * rsqrt(variance + call.attrs[1].real()), estimate + rest, variance};
+}
+
 Outputs decompose_standardize(const Call& call) {
   const Tensor x = call.input(0).to(detail::widened(call.input(0).dtype()));
-  const Tensor centre = average(call, x);
-  const Tensor centred = x - centre;
-  const Tensor variance = average(call, square(centred));
-  return {centred * rsqrt(variance + call.attrs[1].real()), centre, variance};
+  return standardize_about(call, x, average(call, x));
 }
 
 // Recomputes the statistics, since the saved ones hide how they depend on x.
 Outputs decompose_standardize_backward(const Call& call) {
-  const Outputs forward = decompose_standardize(call);
-  const Tensor& y = forward[0];
   const Tensor& grad = call.input(3);
+  const Outputs forward = standardize_about(call, call.input(0).to(grad.dtype()), call.input(1));
+  const Tensor& y = forward[0];
   const Tensor scale = rsqrt(forward[2] + call.attrs[1].real());
   return ((grad - average(call, grad) - y * average(call, grad * y)) * scale).to(call.input(0).dtype());
 }

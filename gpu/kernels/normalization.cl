@@ -27,21 +27,29 @@ KERNEL void standardize(BUFFER(Value, out), BUFFER(Value, means), BUFFER(Value, 
   } else {
     FOR_SHARE(i, team) add_to(&sum, load(x, dtype, start + offset_in(&reduced, i)));
   }
-  const Value mean = team_sum(shared, &team, sum.total) / count;
+  const Value estimate = team_sum(shared, &team, sum.total) / count;
 
+  // The second pass also finds the estimate's rounding error, which a small variance would magnify.
+  Sum errors = {0, 0};
   Sum squares = {0, 0};
   if (has_parts) {
     FOR_SPLITS(i, team, teams) {
       const index_t at = 2 * part_of(&teams, &team, i);
-      add_to(&squares, parts[at + 1] + length_of_split(&teams, i) * (parts[at] - mean) * (parts[at] - mean));
+      const Value centred = parts[at] - estimate;
+      add_to(&errors, length_of_split(&teams, i) * centred);
+      add_to(&squares, parts[at + 1] + length_of_split(&teams, i) * centred * centred);
     }
   } else {
     FOR_SHARE(i, team) {
-      const Value centred = load(x, dtype, start + offset_in(&reduced, i)) - mean;
+      const Value centred = load(x, dtype, start + offset_in(&reduced, i)) - estimate;
+      add_to(&errors, centred);
       add_to(&squares, centred * centred);
     }
   }
-  const Value all_squares = team_sum(shared, &team, squares.total);
+  const Value error = team_sum(shared, &team, errors.total) / count;
+  const Value mean = estimate + error;
+  Value all_squares = team_sum(shared, &team, squares.total) - count * error * error;
+  if (all_squares < 0) all_squares = 0;
 
   if (teams.splits > 1 && !has_parts) {
     if (!team.leads) return;
@@ -58,7 +66,7 @@ KERNEL void standardize(BUFFER(Value, out), BUFFER(Value, means), BUFFER(Value, 
   const Value scale = 1 / sqrt(variance + AS(T, eps));
   FOR_SHARE(i, team) {
     const index_t at = start + offset_in(&reduced, i);
-    out[at] = (load(x, dtype, at) - mean) * scale;
+    out[at] = ((load(x, dtype, at) - estimate) - error) * scale;
   }
 }
 

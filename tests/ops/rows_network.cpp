@@ -1,4 +1,6 @@
 // Losses, normalisation and optimizer steps.
+#include <reel/core/dispatch.h>
+
 #include <cmath>
 
 #include "tests/ops/references.h"
@@ -110,6 +112,34 @@ void add_losses(Table& t) {
 double population_variance(const Values& v) { return plain::variance(v, 0); }
 // Large enough to show in a result, and to keep the variance of two close values from magnifying rounding errors.
 constexpr double kEps = 0.05;
+
+// The param has a bit for each axis that the statistics are taken over.
+void add_standardize(Table& table) {
+  const auto reference = [](A x, P p) {
+    Sizes axes;
+    for (int axis = 0; axis < x[0].rank(); ++axis) {
+      if ((p[0] & bit(axis)) != 0) axes.push_back(axis);
+    }
+    const Array none = {{}, {}, false};
+    return plain::standardise(x[0], reduce(x[0], axes, true, plain::average),
+                              reduce(x[0], axes, true, population_variance), none, none, kEps);
+  };
+  table.add(
+           "standardize", [](X x, P p) { return apply(find_op("standardize"), {x[0]}, {p[0], kEps}); }, reference)
+      .covers({"standardize", "standardize_backward"})
+      .on(is_floating)
+      .gives(halves_to_float32)
+      .sample({in({3, 4})}, {0b10})
+      .sample({in({4, 3})}, {0b01})
+      .sample({in({2, 3, 2, 3})}, {0b1010})
+      .sample({in({2, 3, 4})}, {0b111})
+      .sample({in({0, 3})}, {0b01})
+      .sample({in({0, 3})}, {0b10})
+      .sample({in({601, 33})}, {0b01})
+      .sample({in({2, 20011})}, {0b10})
+      .extreme({in({3, 257}).among({10000.1})}, {0b10})
+      .extreme({in({20011, 3}).among({10000.1})}, {0b01});
+}
 
 // The params are the normalised shape.
 void add_layer_norm(Table& table) {
@@ -279,6 +309,7 @@ void add_adam(Table& table, const std::string& name, const AdamRule& rule) {
 
 void add_network_rows(Table& table) {
   add_losses(table);
+  add_standardize(table);
   add_layer_norm(table);
   add_batch_norms(table);
   add_sgd(table, "sgd_update", {});
