@@ -47,7 +47,7 @@ Strides strides_like(const Tensor& model) {
 }
 
 Variant for_elements(DType dtype, bool wide) {
-  Variant variant("elements");
+  Variant variant("values");
   variant.dtype("T", compute_type(dtype)).define("MIXED", flag(dtype != float32 && dtype != float64)).wide(wide);
   return variant;
 }

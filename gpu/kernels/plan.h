@@ -85,7 +85,7 @@ Strides packed_strides(const Shape& shape);
 /// The strides that `Outputs::add_like` gives.
 Strides strides_like(const Tensor& model);
 
-/// A variant that starts with elements.cl, for elements of `dtype`. All integers share one, as do both 16-bit floats.
+/// A variant that starts with values.cl, for elements of `dtype`. All integers share one, as do both 16-bit floats.
 Variant for_elements(DType dtype, bool wide);
 /// A dtype as a kernel's argument.
 constexpr std::int32_t code_of(DType dtype) { return static_cast<std::int32_t>(dtype); }

@@ -51,7 +51,7 @@ class Rows {
   Ints reduced_;
 };
 
-/// A variant of FILE.cl that starts with elements.cl and teams.cl.
+/// A variant of FILE.cl that starts with values.cl and teams.cl.
 Variant for_teams(std::string_view file, DType dtype, bool wide);
 
 }  // namespace reel::gpu
