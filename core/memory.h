@@ -21,7 +21,8 @@ void empty_cache(Device device = {});
 /// Bounds the memory that is kept for reuse. The default is 1 GiB on the CPU, and no bound on other devices.
 void set_cache_limit(std::size_t bytes, Device device = {});
 
-/// For testing kernels on the CPU: fills each new tensor with NaN bytes, and guards both of its ends.
+/// For testing kernels. On the CPU, fills each new tensor with NaN bytes, and guards both of its ends. On other
+/// devices, gives each a block of its exact size outside the cache, for Oclgrind or compute-sanitizer to watch.
 void set_memory_checks(bool enabled);
 
 /// How many tensors had a guard overwritten, counted as each is freed.

@@ -181,11 +181,20 @@ Storage* guarded_storage(std::size_t bytes) {
   return storage;
 }
 
+// No larger than asked and never used again, so that a device's own checker sees an access just past the end.
+Storage* exact_storage(std::size_t bytes, Device device) {
+  Backend& backend = detail::backend_of(device);
+  void* handle = backend.allocate(device.index(), std::max<std::size_t>(bytes, 1));
+  if (handle == nullptr) return cached_storage(bytes, device);  // which makes room, or throws
+  const auto free = [](Storage& s) noexcept { static_cast<Backend*>(s.owner)->free(s.device.index(), s.handle); };
+  return detail::wrap_storage(handle, bytes, device, free, &backend);
+}
+
 }  // namespace
 
 Storage* detail::allocate_storage(std::size_t bytes, Device device) {
   static_assert(sizeof(Storage) <= kAlignment);
-  const bool guarded = checking.load(std::memory_order_relaxed) && device.is_cpu();
+  const bool guarded = checking.load(std::memory_order_relaxed);
   if (bytes <= kLargestBlock - kAlignment && device.is_cpu() && !guarded) [[likely]] {
     const auto block_bytes = static_cast<std::uint16_t>(kAlignment + bytes);
     auto* block = static_cast<char*>(take_block(block_bytes));
@@ -193,7 +202,8 @@ Storage* detail::allocate_storage(std::size_t bytes, Device device) {
         Storage{.handle = block + kAlignment, .bytes = bytes, .block_bytes = block_bytes, .device = device};
   }
   if (bytes > kLargestAllocation) fail<MemoryError>("out of memory on ", device, ": cannot allocate ", bytes, " bytes");
-  return guarded ? guarded_storage(bytes) : cached_storage(bytes, device);
+  if (!guarded) return cached_storage(bytes, device);
+  return device.is_cpu() ? guarded_storage(bytes) : exact_storage(bytes, device);
 }
 
 Storage* detail::wrap_storage(void* handle, std::size_t bytes, Device device, void (*release)(Storage&) noexcept,

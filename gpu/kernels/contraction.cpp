@@ -81,7 +81,8 @@ std::int64_t reach_of(const Contraction& work) {
 void contract(Plan& plan, const Contraction& work) {
   const int group_size = plan.queue().group_size();
   if (group_size < 4 * kDepth)
-    fail<DeviceError>("products need groups of ", 4 * kDepth, " items, but ", plan.queue().device(), " has ", +group_size);
+    fail<DeviceError>("products need groups of ", 4 * kDepth, " items, but ", plan.queue().device(), " has ",
+                      +group_size);
   const std::int64_t m = count_of(work.rows);
   const std::int64_t k = count_of(work.steps);
   const Tile tile = tile_for(group_size, work.dtype, work.columns);
@@ -118,7 +119,8 @@ void contract(Plan& plan, const Contraction& work) {
   const Variant variant = variant_for(work.dtype, needs_wide_offsets(reach_of(work)), tile);
   plan.launch(variant, "contract", {{tiles, splits, 1}, {group_size, 1, 1}},
               {work.c, parts, work.a, work.b, work.bias, work.a_batches, work.b_batches, geometry});
-  if (splits > 1) plan.launch(variant, "add_splits", plan.queue().grid_for(results), {work.c, parts, work.bias, geometry});
+  if (splits > 1)
+    plan.launch(variant, "add_splits", plan.queue().grid_for(results), {work.c, parts, work.bias, geometry});
 }
 
 void add_contraction_variants(std::vector<Variant>& variants) {

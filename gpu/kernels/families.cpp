@@ -5,7 +5,11 @@
 
 namespace reel::gpu {
 
-std::vector<Family> families() { return {creation_family(), pointwise_family(), random_family(), updates_family()}; }
+std::vector<Family> families() {
+  return {checks_family(),     convolution_family(), creation_family(), normalization_family(),
+          pointwise_family(),  pooling_family(),     products_family(), random_family(),
+          reductions_family(), selection_family(),   softmax_family(),  updates_family()};
+}
 
 Number number_as(DType dtype, double value) {
   if (dtype == float64) return {std::bit_cast<std::int64_t>(value)};

@@ -18,9 +18,17 @@ struct Family {
   void (*add_variants)(std::vector<Variant>& variants);
 };
 
+Family checks_family();
+Family convolution_family();
 Family creation_family();
+Family normalization_family();
 Family pointwise_family();
+Family pooling_family();
+Family products_family();
 Family random_family();
+Family reductions_family();
+Family selection_family();
+Family softmax_family();
 Family updates_family();
 
 /// Every family; families.cpp lists them.

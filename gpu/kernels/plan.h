@@ -27,8 +27,7 @@ class Plan {
   void copy(const View& to, const View& from) const {
     if (is_running()) gpu::copy(queue_, to, from);
   }
-  void launch(const Variant& variant, const char* kernel, const Grid& grid,
-              std::initializer_list<Argument> arguments) const {
+  void launch(const Variant& variant, const char* kernel, const Grid& grid, Borrowed<Argument> arguments) const {
     if (is_running()) queue_.launch(variant, kernel, grid, arguments);
   }
 

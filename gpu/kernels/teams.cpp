@@ -33,8 +33,8 @@ Teams teams_for(const Queue& queue, std::int64_t rows, std::int64_t length, bool
 }
 
 Teams split_rows(const Queue& queue, Teams teams, std::int64_t most) {
-  const std::int64_t splits = std::min(
-      {most, kEnoughGroups / teams.grid(queue).groups[0], teams.length / (teams.members * kLeastSplitShare)});
+  const std::int64_t splits =
+      std::min({most, kEnoughGroups / teams.grid(queue).groups[0], teams.length / (teams.members * kLeastSplitShare)});
   if (splits < 2) return teams;
   teams.split_length = ceil_div(teams.length, splits * teams.members) * teams.members;
   teams.splits = ceil_div(teams.length, teams.split_length);

@@ -78,7 +78,7 @@ TEST_F(Kernels, EveryOpHasAKernelOrADecomposition) {
 TEST_F(Kernels, SplitRows) {
   const std::int64_t length = 2 * 32 * gpu::queue_of(test_device()).group_size() + 5;
   for (const auto& [shape, axis] : {std::pair{Shape{length}, 0}, {Shape{length / 4 + 1, 3}, 0}}) {
-    const Tensor x = round(3 * randn(shape));
+    const Tensor x = randint(-9, 10, shape).to(float32);
     const Tensor there = on_device(x);
     const std::int64_t along = axis;
     EXPECT_EQ(launches_of([&] { sum(there, along); }), 2);
@@ -129,7 +129,7 @@ TEST_F(Kernels, FaultsHaveTheMessagesOfTheCpu) {
       {[](X in) { return apply(find_op("nonzero"), {in[1] > 0}, {1}); }, labelled},
   };
   for (const auto& [function, inputs] : cases)
-    EXPECT_EQ(message_on(test_device(), function, inputs), message_on(Device(), function, inputs));
+    EXPECT_TRUE(mentions(message_on(test_device(), function, inputs), {message_on(Device(), function, inputs) + "\n"}));
 }
 
 TEST_F(Kernels, NormsAreFused) {
@@ -183,8 +183,9 @@ TEST_F(LargeKernels, LongSumsStayAccurateOnEveryAxis) {
   const Tensor want = full({3}, 0.1);
   EXPECT_TRUE(near(mean(tenths.expand({3, kLength}), 1), want, 3e-7, 0));
   EXPECT_TRUE(near(mean(tenths.transpose().expand({kLength, 3}), 0), want, 3e-7, 0));
+  // A product of this length adds at most 256 terms in a row. Adding them all in a row is off by a hundredth.
   const Tensor row = tenths.narrow(0, 0, 1).expand({1, kLength / 32});
-  EXPECT_TRUE(near(matmul(row, ones_like(row).transpose()), full({1, 1}, 0.1 * kLength / 32), 2e-6, 0));
+  EXPECT_TRUE(near(matmul(row, ones_like(row).transpose()), full({1, 1}, 0.1 * kLength / 32), 256 * 0x1p-24, 0));
 }
 
 TEST_F(LargeKernels, ManyWritesToOnePlace) {

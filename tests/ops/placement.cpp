@@ -1,7 +1,6 @@
 #include "tests/ops/placement.h"
 
 #include <reel/core/indexing.h>
-#include <reel/core/internal/environment.h>
 #include <reel/core/ops/creation.h>
 
 #include <algorithm>
@@ -128,11 +127,6 @@ Tensor sliced(const Tensor& x, std::int64_t axis, const Span& span) {
 }
 
 }  // namespace
-
-Device test_device() {
-  static const Device device = environment("REEL_TEST_DEVICE").empty() ? "cpu" : environment("REEL_TEST_DEVICE");
-  return device;
-}
 
 std::string name_of(Placement placement) {
   const char* const names[] = {

@@ -8,11 +8,9 @@
 #include <vector>
 
 #include "tests/ops/array.h"
+#include "tests/support/device.h"
 
 namespace reel::test {
-
-/// The device under test: `REEL_TEST_DEVICE`, or else the CPU.
-Device test_device();
 
 /// How an input lies in memory. Gaps hold NaN, or a large integer.
 enum class Placement : std::uint8_t {

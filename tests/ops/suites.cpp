@@ -191,6 +191,23 @@ TEST_P(OpTable, StridedInputs) {
   }
 }
 
+// What a simulator or a sanitizer has time for: each tiny sample, forward and backward, in a dtype and a placement
+// that change from one to the next.
+TEST_P(OpTable, SmallSamples) {
+  std::size_t turn = 0;
+  for (const Sample& sample : row.samples) {
+    if (weight_of(sample) > kTiny) continue;
+    const std::vector<DType> dtypes = dtypes_for(row, sample);
+    const std::vector<Placements> all = placements_for(sample);
+    const DType dtype = dtypes[turn % dtypes.size()];
+    const Placements placements = turn == 0 ? Placements{} : all[5 * turn % all.size()];
+    ++turn;
+    const Arrays values = fitted(draw(sample, dtype), placements);
+    if (!matches(row, sample, dtype, values, row.reference(values, sample.params), placements)) return;
+    if (has_gradient(row) && is_floating(dtype)) with_gradients(row, sample, Trial(sample, values, dtype, placements));
+  }
+}
+
 // Their values are checked with those of the other samples.
 TEST_P(OpTable, EmptyInputs) {
   const auto is_empty = [](const BadSample& bad) { return has_empty_input(bad.sample); };
