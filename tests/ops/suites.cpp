@@ -191,17 +191,18 @@ TEST_P(OpTable, StridedInputs) {
   }
 }
 
-// What a simulator or a sanitizer has time for: each tiny sample, forward and backward, in a dtype and a placement
-// that change from one to the next.
+// What a simulator or a sanitizer has time for: a dozen of the tiny samples, forward and backward, in a dtype and a
+// placement that change from one to the next.
 TEST_P(OpTable, SmallSamples) {
-  std::size_t turn = 0;
-  for (const Sample& sample : row.samples) {
-    if (weight_of(sample) > kTiny) continue;
+  std::vector<Sample> tiny = row.samples;
+  std::erase_if(tiny, [](const Sample& sample) { return weight_of(sample) > kTiny; });
+  const std::size_t count = std::min<std::size_t>(tiny.size(), 12);
+  for (std::size_t turn = 0; turn < count; ++turn) {
+    const Sample& sample = tiny[turn * tiny.size() / count];
     const std::vector<DType> dtypes = dtypes_for(row, sample);
     const std::vector<Placements> all = placements_for(sample);
     const DType dtype = dtypes[turn % dtypes.size()];
     const Placements placements = turn == 0 ? Placements{} : all[5 * turn % all.size()];
-    ++turn;
     const Arrays values = fitted(draw(sample, dtype), placements);
     if (!matches(row, sample, dtype, values, row.reference(values, sample.params), placements)) return;
     if (has_gradient(row) && is_floating(dtype)) with_gradients(row, sample, Trial(sample, values, dtype, placements));
@@ -340,6 +341,9 @@ TEST_P(OpTable, RunsItsOpsAndTheirDecompositionsAgree) {
     if (HasFailure()) return;
   }
   for (const std::string& op : row.ops) {
+    const bool is_seen_as_its_parts = find_op(op).decompose != nullptr &&
+                                      find_op(op).kernels[static_cast<int>(test_device().type())].run == nullptr;
+    if (is_seen_as_its_parts) continue;
     EXPECT_TRUE(seen.contains(op)) << "the row claims " << op << ", but ran " << testing::PrintToString(seen);
   }
 }

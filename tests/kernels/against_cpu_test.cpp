@@ -18,7 +18,10 @@ using X = const Tensors&;
 // These are small enough for a simulator.
 class Kernels : public testing::Test {
  protected:
-  void SetUp() override { set_memory_checks(true); }
+  void SetUp() override {
+    if (test_device().is_cpu()) GTEST_SKIP() << "REEL_TEST_DEVICE names no GPU back end";
+    set_memory_checks(true);
+  }
   void TearDown() override { set_memory_checks(false); }
 };
 
