@@ -175,6 +175,7 @@ class Trainer {
       if (!options_.callbacks.empty()) notify(&Callback::on_batch_end, loss.detach());
     }
     Logs logs = checked_logs(scores);
+    if (bar) bar->read_clock();
     if (data_.validation) {
       for (const auto& [name, value] : detail::score(model_, compiled_, *data_.validation)) {
         logs.set("val_" + name, value);

@@ -135,10 +135,14 @@ ProgressBar::~ProgressBar() {
   if (line_open_) std::cout << '\n' << std::flush;
 }
 
+void ProgressBar::read_clock() {
+  progress_.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+}
+
 bool ProgressBar::advance(std::int64_t samples) {
   ++progress_.batches_done;
   progress_.samples_done += samples;
-  progress_.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  read_clock();
   // A bar that is showing is completed, since it stays in view during validation.
   return live_ && (progress_.seconds >= next_draw_ || (line_open_ && progress_.batches_done == progress_.batches));
 }
@@ -146,6 +150,7 @@ bool ProgressBar::advance(std::int64_t samples) {
 void ProgressBar::draw(const Logs& logs) {
   const Terminal terminal = Terminal::of_standard_output();  // asked each time, as the window may have been resized
   if (terminal.columns == 0) return;
+  read_clock();
   std::cout << message("\r", format_progress(progress_, logs, terminal), kClearToEnd) << std::flush;
   line_open_ = true;
   next_draw_ = progress_.seconds + kSecondsBetweenDraws;

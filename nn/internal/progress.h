@@ -44,6 +44,8 @@ class ProgressBar {
 
   /// Counts a batch. Returns whether it is time to draw.
   bool advance(std::int64_t samples);
+  /// A device may lag far behind the batches counted, so the time is true only once its logs have been read.
+  void read_clock();
   void draw(const Logs& logs);
   void finish(const Logs& logs);
 
