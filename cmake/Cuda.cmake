@@ -1,0 +1,58 @@
+# Only NVIDIA's headers are needed: its libraries are loaded on first use, and NVRTC compiles the kernels then.
+option(REEL_WITH_CUDA "Build the CUDA back end, if the toolkit's headers are found" ON)
+option(REEL_WITH_CUDNN "Let the CUDA back end convolve through cuDNN, if its headers are found" ON)
+
+function(reel_add_cuda)
+  set(toolkits ${CUDAToolkit_ROOT} $ENV{CUDAToolkit_ROOT} $ENV{CUDA_HOME} $ENV{CUDA_PATH})
+  find_program(REEL_NVCC nvcc)
+  if(REEL_NVCC)
+    file(REAL_PATH "${REEL_NVCC}" nvcc)
+    cmake_path(GET nvcc PARENT_PATH bin)
+    cmake_path(GET bin PARENT_PATH toolkit)
+    list(APPEND toolkits "${toolkit}")
+  endif()
+  list(APPEND toolkits /usr/local/cuda)
+
+  # Packages may put each library's headers in a folder of its own.
+  set(folders "")
+  foreach(header IN ITEMS cuda nvrtc cublasLt cudnn)
+    string(TOUPPER "REEL_${header}_INCLUDE_DIR" folder)
+    find_path(${folder} ${header}.h HINTS ${toolkits}
+              PATH_SUFFIXES include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
+    mark_as_advanced(${folder} REEL_NVCC)
+    if(${folder})
+      list(APPEND folders "${${folder}}")
+    elseif(NOT header STREQUAL "cudnn")
+      message(STATUS "reel: building without CUDA, as ${header}.h was not found")
+      return()
+    endif()
+  endforeach()
+  file(STRINGS "${REEL_CUDA_INCLUDE_DIR}/cuda.h" version REGEX "^#define CUDA_VERSION ")
+  string(REGEX MATCH "[0-9]+" version "${version}")
+  if(version LESS 12000 OR NOT EXISTS "${REEL_CUDA_INCLUDE_DIR}/crt/host_defines.h")
+    message(STATUS "reel: building without CUDA, as ${REEL_CUDA_INCLUDE_DIR} is not from a whole toolkit 12 or later")
+    return()
+  endif()
+
+  # Tests use this target too.
+  add_library(reel_cuda_headers INTERFACE IMPORTED)
+  target_include_directories(reel_cuda_headers SYSTEM INTERFACE ${folders})
+  target_link_libraries(reel PRIVATE "$<BUILD_INTERFACE:reel_cuda_headers>")
+  reel_add_folder(cuda)
+  target_compile_definitions(reel PRIVATE REEL_WITH_CUDA)
+  cmake_path(GET REEL_NVRTC_INCLUDE_DIR PARENT_PATH toolkit)
+  set_source_files_properties(cuda/api.cpp PROPERTIES COMPILE_DEFINITIONS "REEL_CUDA_TOOLKIT=\"${toolkit}\"")
+
+  # cudnn_graph.h came with cuDNN 9.
+  if(REEL_WITH_CUDNN AND EXISTS "${REEL_CUDNN_INCLUDE_DIR}/cudnn_graph.h")
+    target_compile_definitions(reel_cuda_headers INTERFACE REEL_WITH_CUDNN)
+  else()
+    message(STATUS "reel: building without cuDNN 9, so convolutions on CUDA use reel's own kernels")
+  endif()
+endfunction()
+
+if(REEL_WITH_CUDA)
+  reel_add_cuda()
+else()
+  message(STATUS "reel: building without CUDA")
+endif()
