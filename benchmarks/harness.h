@@ -24,14 +24,17 @@ struct Library {
   std::function<void()> reseed;
   std::function<std::string()> describe;
   std::vector<Workload> workloads;
+  /// Finishes the work that steps have queued on a GPU.
+  std::function<void()> wait = [] {};
 };
 
 /// Median time of one call, over nine rounds of about 0.1 s each.
-inline double median_microseconds(const Step& step) {
+inline double median_microseconds(const Step& step, const std::function<void()>& wait) {
   using Clock = std::chrono::steady_clock;
   const auto time = [&](long calls) {
     const auto start = Clock::now();
     for (long i = 0; i < calls; ++i) step();
+    wait();
     return std::chrono::duration<double, std::micro>(Clock::now() - start).count() / calls;
   };
   time(3);
@@ -92,7 +95,7 @@ inline int run(int argc, char** argv, const Library& library) {
     if (mode == "--steps") {
       for (int i = 0; i < steps; ++i) step();
     } else {
-      std::printf("%s %.4f\n", name.c_str(), median_microseconds(step));
+      std::printf("%s %.4f\n", name.c_str(), median_microseconds(step, library.wait));
     }
   }
   return 0;

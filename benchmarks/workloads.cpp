@@ -1,6 +1,9 @@
 // The workloads on reel, written as a user would. peer/libtorch_workloads.cpp has their twins.
+// REEL_BENCH_DEVICE names a device other than the CPU.
 #include <reel/reel.h>
 
+#include <cstdio>
+#include <cstdlib>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -12,6 +15,14 @@ using harness::Step;
 
 namespace {
 
+Device device() {
+  static const char* const name = std::getenv("REEL_BENCH_DEVICE");  // NOLINT(concurrency-mt-unsafe): nothing sets it
+  return name != nullptr ? Device(name) : Device();
+}
+
+Tensor uniform(const Shape& shape) { return rand(shape, {.device = device()}); }
+Tensor labels(int classes, Dim count) { return randint(classes, {count}, {.device = device()}); }
+
 struct Batch {
   Tensor x;
   Tensor y;
@@ -19,6 +30,7 @@ struct Batch {
 
 // A Step must be copyable, and a model is not.
 std::shared_ptr<nn::Sequential> built(nn::Sequential model, const Shape& input) {
+  model.to(device());
   model.build(input);
   return std::make_shared<nn::Sequential>(std::move(model));
 }
@@ -39,7 +51,7 @@ Step training(nn::Sequential layers, double lr, std::vector<Batch> batches, Loss
 template <class Optimizer>
 Step classifier(nn::Sequential layers, double lr, const Shape& shape, int classes) {
   std::vector<Batch> batches(8);
-  for (Batch& batch : batches) batch = {rand(shape), randint(classes, {shape[0]})};
+  for (Batch& batch : batches) batch = {uniform(shape), labels(classes, shape[0])};
   return training<Optimizer>(std::move(layers), lr, std::move(batches),
                              [](const Tensor& logits, const Tensor& y) { return cross_entropy(logits, y); });
 }
@@ -47,11 +59,11 @@ Step classifier(nn::Sequential layers, double lr, const Shape& shape, int classe
 nn::Sequential mlp() { return {nn::Dense(128), nn::ReLU(), nn::Dense(10)}; }
 
 Step add16() {
-  return [a = rand({16}), b = rand({16})] { const Tensor c = a + b; };
+  return [a = uniform({16}), b = uniform({16})] { const Tensor c = a + b; };
 }
 
 Step chain150() {
-  return [x = rand({16}).requires_grad_(), w = rand({16}).requires_grad_()] {
+  return [x = uniform({16}).requires_grad_(), w = uniform({16}).requires_grad_()] {
     Tensor y = x;
     for (int i = 0; i < 50; ++i) y = tanh(y * w + x);
     sum(y).backward();
@@ -61,7 +73,7 @@ Step chain150() {
 Step xor_gate() {
   const Batch table{tensor({{0.f, 0.f}, {0.f, 1.f}, {1.f, 0.f}, {1.f, 1.f}}), tensor({{0.f}, {1.f}, {1.f}, {0.f}})};
   return training<optim::SGD>(
-      {nn::Dense(8), nn::Tanh(), nn::Dense(1)}, 0.01, {table},
+      {nn::Dense(8), nn::Tanh(), nn::Dense(1)}, 0.01, {{table.x.to(device()), table.y.to(device())}},
       [](const Tensor& logits, const Tensor& y) { return binary_cross_entropy_with_logits(logits, y); });
 }
 
@@ -76,30 +88,30 @@ Step mnist_cnn() {
 }
 
 Step softmax_ce() {
-  return [x = randn({4096, 1000}).requires_grad_(), y = randint(1000, {4096})] {
+  return [x = randn({4096, 1000}, {.device = device()}).requires_grad_(), y = labels(1000, 4096)] {
     x.set_grad({});
     cross_entropy(x, y).backward();
   };
 }
 
 Step infer_mlp() {
-  return [model = built(mlp(), {1, 784}), x = rand({1, 784})] {
+  return [model = built(mlp(), {1, 784}), x = uniform({1, 784})] {
     const NoGrad no_grad;
     (*model)(x);
   };
 }
 
 Step matmul1024() {
-  return [a = rand({1024, 1024}), b = rand({1024, 1024})] { matmul(a, b); };
+  return [a = uniform({1024, 1024}), b = uniform({1024, 1024})] { matmul(a, b); };
 }
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   return harness::run(argc, argv,
                       {.set_up = set_num_threads,
                        .reseed = [] { manual_seed(0); },
-                       .describe = [] { return "reel: " + describe(Device()); },
+                       .describe = [] { return "reel: " + describe(device()); },
                        .workloads = {{"add16", add16},
                                      {"chain150", chain150},
                                      {"xor", xor_gate},
@@ -108,5 +120,9 @@ int main(int argc, char** argv) {
                                      {"mnist_cnn", mnist_cnn},
                                      {"softmax_ce", softmax_ce},
                                      {"infer_mlp", infer_mlp},
-                                     {"matmul1024", matmul1024}}});
+                                     {"matmul1024", matmul1024}},
+.wait = [] { synchronize(device()); }});
+} catch (const Error& error) {
+  std::fprintf(stderr, "workloads: %s\n", error.what());
+  return 1;
 }

@@ -1,0 +1,111 @@
+"""Twins of ../workloads.cpp on PyTorch's eager mode, set up for speed on a GPU, with ../harness.h's timing method.
+
+Usage: pytorch_workloads.py DEVICE [NAME...]
+
+Prints "NAME MICROSECONDS" for one step of each named workload. With no name, it describes PyTorch and the device.
+"""
+
+import itertools
+import statistics
+import sys
+import time
+from collections.abc import Callable
+
+import torch
+from torch import nn
+
+Step = Callable[[], object]
+
+
+def classifier(model: nn.Module, optimizer: torch.optim.Optimizer, shape: tuple[int, ...]) -> Step:
+    # Eight batches in rotation, so that no model memorises its input and drives gradients to zero.
+    batches = itertools.cycle([(torch.rand(shape).to(DEVICE), torch.randint(10, shape[:1]).to(DEVICE)) for _ in range(8)])
+
+    def step() -> None:
+        x, y = next(batches)
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(x), y).backward()
+        optimizer.step()
+
+    return step
+
+
+def mlp() -> nn.Module:
+    return nn.Sequential(nn.Linear(784, 128), nn.ReLU(), nn.Linear(128, 10)).to(DEVICE)
+
+
+def mnist_mlp() -> Step:
+    model = mlp()
+    return classifier(model, torch.optim.Adam(model.parameters(), 1e-3, fused=True), (64, 784))
+
+
+def mnist_cnn() -> Step:
+    model = nn.Sequential(
+        *(nn.Conv2d(1, 20, 5), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(20, 50, 5), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Flatten(), nn.Linear(800, 500), nn.ReLU(), nn.Linear(500, 10)),
+    ).to(DEVICE)
+    return classifier(model, torch.optim.SGD(model.parameters(), 0.01, fused=True), (32, 1, 28, 28))
+
+
+def softmax_ce() -> Step:
+    x = torch.randn(4096, 1000, device=DEVICE, requires_grad=True)
+    y = torch.randint(1000, (4096,), device=DEVICE)
+
+    def step() -> None:
+        x.grad = None
+        nn.functional.cross_entropy(x, y).backward()
+
+    return step
+
+
+def infer_mlp() -> Step:
+    model = mlp()
+    x = torch.rand(1, 784, device=DEVICE)
+
+    def step() -> None:
+        with torch.inference_mode():
+            model(x)
+
+    return step
+
+
+def matmul1024() -> Step:
+    a, b = torch.rand(2, 1024, 1024, device=DEVICE)
+    return lambda: a @ b
+
+
+WORKLOADS = {make.__name__: make for make in (mnist_mlp, mnist_cnn, softmax_ce, infer_mlp, matmul1024)}
+
+
+def median_microseconds(step: Step) -> float:
+    def mean_of(calls: int) -> float:
+        start = time.perf_counter()
+        for _ in range(calls):
+            step()
+        if DEVICE.type == "cuda":
+            torch.cuda.synchronize(DEVICE)
+        return (time.perf_counter() - start) * 1e6 / calls
+
+    mean_of(3)
+    calls = max(2, int(1e5 / mean_of(5)))
+    return float(statistics.median(mean_of(calls) for _ in range(9)))
+
+
+def main(names: list[str]) -> None:
+    torch.set_num_threads(1)
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False  # so that both libraries compute in float32
+    if not names:
+        hardware = torch.cuda.get_device_name(DEVICE) if DEVICE.type == "cuda" else "the CPU"
+        print(f"PyTorch {torch.__version__}: {hardware}, eager, without TF32")
+    for name in names:
+        torch.manual_seed(0)
+        print(f"{name} {median_microseconds(WORKLOADS[name]()):.4f}")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2 or not WORKLOADS.keys() >= set(sys.argv[2:]):
+        sys.exit(f"{__doc__}Workloads: {' '.join(WORKLOADS)}")
+    DEVICE = torch.device(sys.argv[1])
+    main(sys.argv[2:])

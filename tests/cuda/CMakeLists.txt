@@ -1,0 +1,21 @@
+# None of this needs a GPU, or uses one: scripts/check-gpu does that.
+if(NOT TARGET reel_cuda_headers)
+  return()
+endif()
+
+foreach(library IN ITEMS nvrtc cublasLt cudnn)
+  string(TOUPPER "REEL_${library}" name)
+  find_library(${name}_LIBRARY ${library} HINTS "${${name}_INCLUDE_DIR}/../lib64" "${${name}_INCLUDE_DIR}/../lib")
+  mark_as_advanced(${name}_LIBRARY)
+endforeach()
+# cuDNN plans without a GPU since 9.8.
+if(REEL_WITH_CUDNN AND EXISTS "${REEL_CUDNN_INCLUDE_DIR}/cudnn_graph.h")
+  file(STRINGS "${REEL_CUDNN_INCLUDE_DIR}/cudnn_graph.h" plans_without_gpu REGEX CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)
+endif()
+if(NOT (REEL_NVRTC_LIBRARY AND REEL_CUBLASLT_LIBRARY AND REEL_CUDNN_LIBRARY AND plans_without_gpu))
+  message(STATUS "reel: building without the CUDA tests, which need NVRTC, cuBLAS and cuDNN 9.8 or later")
+  return()
+endif()
+
+add_subdirectory(double)
+add_subdirectory(suite)
