@@ -121,7 +121,7 @@ int main(int argc, char** argv) try {
                                      {"softmax_ce", softmax_ce},
                                      {"infer_mlp", infer_mlp},
                                      {"matmul1024", matmul1024}},
-.wait = [] { synchronize(device()); }});
+                       .wait = [] { synchronize(device()); }});
 } catch (const Error& error) {
   std::fprintf(stderr, "workloads: %s\n", error.what());
   return 1;

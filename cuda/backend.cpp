@@ -60,8 +60,8 @@ class Backend final : public gpu::Backend {
 
   std::string describe(int device) const override {
     const Card& card = cards_.at(device);
-    return message(card.name, ", sm_", card.architecture, ", ", card.limits.memory_bytes >> 20, " MiB; driver for CUDA ",
-                   version_text(driver_version_), ", NVRTC ", Compiler::version(), ", ",
+    return message(card.name, ", sm_", card.architecture, ", ", card.limits.memory_bytes >> 20,
+                   " MiB; driver for CUDA ", version_text(driver_version_), ", NVRTC ", Compiler::version(), ", ",
                    library_text("cuBLAS", cublas_version), ", ", library_text("cuDNN", cudnn_version));
   }
 
@@ -73,8 +73,8 @@ class Backend final : public gpu::Backend {
     check(status, "start the driver");
     check(driver().cuDriverGetVersion(&driver_version_), kAsking);
     if (driver_version_ / 1000 < CUDA_VERSION / 1000) {
-      fail<DeviceError>("NVIDIA's driver is for CUDA ", version_text(driver_version_), ", and this build of reel needs ",
-                        CUDA_VERSION / 1000, " or later; update the driver");
+      fail<DeviceError>("NVIDIA's driver is for CUDA ", version_text(driver_version_),
+                        ", and this build of reel needs ", CUDA_VERSION / 1000, " or later; update the driver");
     }
     int count = 0;
     check(driver().cuDeviceGetCount(&count), kAsking);

@@ -210,15 +210,15 @@ class Cublas final : public Vendor<Product> {
     if (const auto found = plans_.find(*problem); found != plans_.end()) return found->second.get();
     if (plans_.size() == kMostPlans) plans_.clear();
     const Plan* plan = plans_.emplace(*problem, make_plan(*problem)).first->second.get();
-    logging::debug(message("cuda: cuBLAS ", plan != nullptr ? "takes" : "declines", " the ", product.dtype,
-                           " product ", Shape{product.batches, product.m, product.n, product.k}));
+    logging::debug(message("cuda: cuBLAS ", plan != nullptr ? "takes" : "declines", " the ", product.dtype, " product ",
+                           Shape{product.batches, product.m, product.n, product.k}));
     return plan;
   }
 
   std::unique_ptr<Plan> make_plan(const Problem& problem) const {
-    auto plan = std::make_unique<Plan>(Plan{operation_of(problem, setting_.allow_tf32),
-                                            layout_of(problem, problem.left), layout_of(problem, problem.right),
-                                            layout_of(problem, problem.out)});
+    auto plan =
+        std::make_unique<Plan>(Plan{operation_of(problem, setting_.allow_tf32), layout_of(problem, problem.left),
+                                    layout_of(problem, problem.right), layout_of(problem, problem.out)});
     int count = 0;
     const cublasStatus_t status = lt().cublasLtMatmulAlgoGetHeuristic(
         handle_, plan->operation.get(), plan->left.get(), plan->right.get(), plan->out.get(), plan->out.get(),
@@ -251,7 +251,8 @@ class Cublas final : public Vendor<Product> {
           "multiply");
   }
 
-  // reel's relu(NaN) is NaN, and cuBLAS does not say what its own gives. So each algorithm is tried once, scaled by NaN.
+  // reel's relu(NaN) is NaN, and cuBLAS does not say what its own gives. So each algorithm is tried once, scaled by
+  // NaN.
   bool relu_keeps_nan(const Product& product, gpu::Buffer workspace) {
     const std::pair key(product.dtype, std::to_array(accepted(product).choice.algo.data));
     if (const auto found = keeps_nan_.find(key); found != keeps_nan_.end()) return found->second;

@@ -227,7 +227,8 @@ std::vector<Descriptor> suggestions(const Descriptor& graph, cudnnBackendHeurMod
   if (raw.empty()) return {};
   std::vector<Descriptor> found;
   for (Raw& slot : raw) slot = found.emplace_back(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR).get();
-  const int64_t count = search.read(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, raw.data(), raw.size());
+  const int64_t count =
+      search.read(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, raw.data(), raw.size());
   found.erase(found.begin() + std::min(count, std::ssize(found)), found.end());
   return found;
 }

@@ -122,7 +122,9 @@ class Runtime final : public gpu::Runtime {
     std::vector<void*> values(parameters.size());
     std::ranges::transform(parameters, values.begin(), [](const auto& p) { return const_cast<void*>(p.value); });
     // Too many groups must reach the driver as too many, and not wrap around.
-    const auto groups = [&](int axis) { return static_cast<unsigned>(std::min<std::int64_t>(grid.groups[axis], UINT_MAX)); };
+    const auto groups = [&](int axis) {
+      return static_cast<unsigned>(std::min<std::int64_t>(grid.groups[axis], UINT_MAX));
+    };
     const Current current(stream_);
     check(driver().cuLaunchKernel(static_cast<CUfunction>(kernel), groups(0), groups(1), groups(2), grid.group_size[0],
                                   grid.group_size[1], grid.group_size[2], 0, stream_.get(), values.data(), nullptr),

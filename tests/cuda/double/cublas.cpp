@@ -29,9 +29,12 @@ Value get(Getter getter, Descriptor descriptor, Attribute attribute) {
 struct Matrix {
   Matrix(cublasLtMatrixLayout_t layout, int32_t operation) : is_transposed(operation != CUBLAS_OP_N) {
     const auto getter = cublasLtMatrixLayoutGetAttribute;
-    require(get<int32_t>(getter, layout, CUBLASLT_MATRIX_LAYOUT_ORDER) == CUBLASLT_ORDER_COL, "matrices are column-major");
-    const std::map<int, reel::DType> dtypes = {{CUDA_R_16F, reel::float16}, {CUDA_R_16BF, reel::bfloat16},
-                                               {CUDA_R_32F, reel::float32}, {CUDA_R_64F, reel::float64}};
+    require(get<int32_t>(getter, layout, CUBLASLT_MATRIX_LAYOUT_ORDER) == CUBLASLT_ORDER_COL,
+            "matrices are column-major");
+    const std::map<int, reel::DType> dtypes = {{CUDA_R_16F, reel::float16},
+                                               {CUDA_R_16BF, reel::bfloat16},
+                                               {CUDA_R_32F, reel::float32},
+                                               {CUDA_R_64F, reel::float64}};
     dtype = dtypes.at(get<int32_t>(getter, layout, CUBLASLT_MATRIX_LAYOUT_TYPE));
     rows = get<int64_t>(getter, layout, CUBLASLT_MATRIX_LAYOUT_ROWS);
     columns = get<int64_t>(getter, layout, CUBLASLT_MATRIX_LAYOUT_COLS);
@@ -70,10 +73,11 @@ struct Product {
   bool has_bias() const { return (epilogue & CUBLASLT_EPILOGUE_BIAS) != 0; }
 
   bool is_valid() const {
-    const bool types_fit = d.dtype == reel::float64
-                               ? compute == CUBLAS_COMPUTE_64F && scale == CUDA_R_64F
-                               : scale == CUDA_R_32F && (compute == CUBLAS_COMPUTE_32F ||
-                                                         (compute == CUBLAS_COMPUTE_32F_FAST_TF32 && d.dtype == reel::float32));
+    const bool types_fit =
+        d.dtype == reel::float64
+            ? compute == CUBLAS_COMPUTE_64F && scale == CUDA_R_64F
+            : scale == CUDA_R_32F && (compute == CUBLAS_COMPUTE_32F ||
+                                      (compute == CUBLAS_COMPUTE_32F_FAST_TF32 && d.dtype == reel::float32));
     return types_fit && a.is_valid && b.is_valid && d.is_valid && a.dtype == d.dtype && b.dtype == d.dtype &&
            a.rows == d.rows && b.columns == d.columns && a.columns == b.rows && a.batches == d.batches &&
            b.batches == d.batches && (!has_bias() || bias != nullptr);
@@ -133,7 +137,9 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
   const Algorithm algorithm{get<std::uint32_t>(getter, preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES),
                             get<std::uint32_t>(getter, preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES),
                             get<std::uint32_t>(getter, preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES),
-                            bias & -bias, std::min(room, wish), controls().relu_keeps_nan};
+                            bias & -bias,
+                            std::min(room, wish),
+                            controls().relu_keeps_nan};
   results[0] = {};
   std::memcpy(&results[0].algo, &algorithm, sizeof algorithm);
   results[0].workspaceSize = algorithm.workspace_bytes;
@@ -166,7 +172,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     if (workspace_bytes != 0) std::memset(resolve(context, workspace, workspace_bytes), 0xff, workspace_bytes);
     const bool tf32 = p.compute == CUBLAS_COMPUTE_32F_FAST_TF32;
     const auto bias = p.has_bias() ? Numbers(context, p.bias, p.d.dtype, p.d.rows).read() : std::vector<double>();
-    compute(p, algorithm, scale, p.a.in(context, a).read(tf32), p.b.in(context, b).read(tf32), bias, p.d.in(context, d));
+    compute(p, algorithm, scale, p.a.in(context, a).read(tf32), p.b.in(context, b).read(tf32), bias,
+            p.d.in(context, d));
   });
   return CUBLAS_STATUS_SUCCESS;
 }

@@ -97,14 +97,18 @@ std::vector<cudnnBackendNumericalNote_t> notes_of(Descriptor configuration) {
 
 struct Operand {
   Operand(const Record& tensor, const Record& pack)
-      : size(tensor.all<int64_t>(CUDNN_ATTR_TENSOR_DIMENSIONS)), stride(tensor.all<int64_t>(CUDNN_ATTR_TENSOR_STRIDES)) {
-    const std::map<int, reel::DType> dtypes = {{CUDNN_DATA_HALF, reel::float16}, {CUDNN_DATA_BFLOAT16, reel::bfloat16},
-                                               {CUDNN_DATA_FLOAT, reel::float32}, {CUDNN_DATA_DOUBLE, reel::float64}};
+      : size(tensor.all<int64_t>(CUDNN_ATTR_TENSOR_DIMENSIONS)),
+        stride(tensor.all<int64_t>(CUDNN_ATTR_TENSOR_STRIDES)) {
+    const std::map<int, reel::DType> dtypes = {{CUDNN_DATA_HALF, reel::float16},
+                                               {CUDNN_DATA_BFLOAT16, reel::bfloat16},
+                                               {CUDNN_DATA_FLOAT, reel::float32},
+                                               {CUDNN_DATA_DOUBLE, reel::float64}};
     dtype = dtypes.at(tensor.one<int>(CUDNN_ATTR_TENSOR_DATA_TYPE));
     const auto ids = pack.all<int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
     const auto id = std::ranges::find(ids, tensor.one<int64_t>(CUDNN_ATTR_TENSOR_UNIQUE_ID));
     address = pack.all<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS).at(id - ids.begin());
-    require(is_aligned(address, tensor.one<int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT)), "a tensor is as aligned as it says");
+    require(is_aligned(address, tensor.one<int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT)),
+            "a tensor is as aligned as it says");
     const std::vector<int64_t> first = {size[1] * size[2] * size[3], size[2] * size[3], size[3], 1};
     const std::vector<int64_t> last = {first[0], 1, size[1] * size[3], size[1]};
     require(stride == first || stride == last, "a convolution's tensors have their channels first or last");
@@ -130,19 +134,20 @@ struct Convolution {
 
 Convolution interpret(const Record& operation, const Record& pack) {
   // The attributes of x, w, y, the window, alpha and beta.
-  std::array<int, 6> names = {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
-                              CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
-                              CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA};
+  std::array<int, 6> names = {
+      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA};
   Convolution c;
   c.written = 2;
   if (operation.type == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR) {
-    names = {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
-             CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
+    names = {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX,    CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
+             CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY,    CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA};
     c.written = 0;
   } else if (operation.type == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR) {
-    names = {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
-             CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
+    names = {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
+             CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,    CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA};
     c.written = 1;
   }
@@ -164,7 +169,8 @@ void compute(const Convolution& c, CUcontext context, bool tf32) {
   std::vector<Numbers> memory;
   std::array<std::vector<double>, 3> values;
   for (const int i : {0, 1, 2}) {
-    values[i] = memory.emplace_back(context, c.operands[i].address, c.operands[i].dtype, c.operands[i].count()).read(tf32);
+    values[i] =
+        memory.emplace_back(context, c.operands[i].address, c.operands[i].dtype, c.operands[i].count()).read(tf32);
   }
   std::ranges::fill(values[c.written], 0);
   const Operand& x = c.operands[0];
@@ -185,7 +191,8 @@ void compute(const Convolution& c, CUcontext context, bool tf32) {
         const int64_t i = row * c.stride[0] - c.padding[0] + (c.flips ? w.size[2] - 1 - r : r) * c.dilation[0];
         const int64_t j = column * c.stride[1] - c.padding[1] + (c.flips ? w.size[3] - 1 - s : s) * c.dilation[1];
         if (i < 0 || i >= x.size[2] || j < 0 || j >= x.size[3]) continue;
-        const std::array at = {x.at(n, o / filters_in_group * w.size[1], i, j), w.at(o, 0, r, s), y.at(n, o, row, column)};
+        const std::array at = {x.at(n, o / filters_in_group * w.size[1], i, j), w.at(o, 0, r, s),
+                               y.at(n, o, row, column)};
         for (int64_t k = 0; k < w.size[1]; ++k) {
           values[out][at[out] + k * steps[out]] +=
               values[left][at[left] + k * steps[left]] * values[right][at[right] + k * steps[right]];
@@ -237,7 +244,8 @@ cudnnStatus_t cudnnBackendSetAttribute(Descriptor descriptor, cudnnBackendAttrib
     return REAL(cudnnBackendSetAttribute)(descriptor, name, type, count, values);
   }
   if (type != CUDNN_TYPE_HANDLE || count != 1) return CUDNN_STATUS_BAD_PARAM;
-  require(records.at(descriptor).one<cudnnHandle_t>(name)->context == current_context(), "a handle of cuDNN is used on its own device");
+  require(records.at(descriptor).one<cudnnHandle_t>(name)->context == current_context(),
+          "a handle of cuDNN is used on its own device");
   if (name == CUDNN_ATTR_OPERATIONGRAPH_HANDLE) return CUDNN_STATUS_SUCCESS;
   return give_properties(descriptor, CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP);
 }
@@ -267,7 +275,8 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, Descriptor plan, Descrip
   CUcontext context = handle->context;
   require(is_current(handle->stream) && record.one<cudnnHandle_t>(CUDNN_ATTR_EXECUTION_PLAN_HANDLE)->context == context,
           "a plan runs on its own device");
-  const Record& graph = record.part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG).part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
+  const Record& graph =
+      record.part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG).part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
   const Convolution convolution = interpret(graph.part(CUDNN_ATTR_OPERATIONGRAPH_OPS), pack);
 
   const auto notes = notes_of(record.one<Descriptor>(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG));
@@ -276,7 +285,8 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, Descriptor plan, Descrip
 
   int64_t bytes = 0;
   int64_t count = 0;
-  if (const cudnnStatus_t status = REAL(cudnnBackendGetAttribute)(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &count, &bytes)) {
+  if (const cudnnStatus_t status = REAL(cudnnBackendGetAttribute)(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
+                                                                  CUDNN_TYPE_INT64, 1, &count, &bytes)) {
     return status;
   }
   void* workspace = pack.one<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);

@@ -51,8 +51,8 @@ struct Caller<void (*)(Parameters...), kKernel> {
 
 }  // namespace
 
-#define ENTRY(name)                                                                               \
-  extern "C" {                                                                                    \
+#define ENTRY(name)                                                                \
+  extern "C" {                                                                     \
   reel::fake_kernel::Entry name##_entry = Caller<decltype(&name), &name>::entry(); \
   }
 

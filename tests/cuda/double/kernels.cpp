@@ -49,8 +49,10 @@ std::string read_file(const fs::path& path) {
 
 // An image is this line, its size and a shared library. One from other headers, left in a cache, is refused.
 const std::string& signature() {
-  static const std::string line = "test double " + std::to_string(std::hash<std::string>()(
-      read_file(DOUBLE_SOURCE_DIR "/dialect.inc") + read_file(DOUBLE_SOURCE_DIR "/module.h"))) + "\n";
+  static const std::string line = "test double " +
+                                  std::to_string(std::hash<std::string>()(read_file(DOUBLE_SOURCE_DIR "/dialect.inc") +
+                                                                          read_file(DOUBLE_SOURCE_DIR "/module.h"))) +
+                                  "\n";
   return line;
 }
 
@@ -73,9 +75,22 @@ std::string compile_for_host(std::string source, const std::string& ptx) {
   const std::string output = folder + "/kernel.so";
   std::ofstream(input) << source << '\n';
   // A GPU faults on a misaligned access, and its integers wrap around.
-  const std::array command = {DOUBLE_COMPILER, "-std=c++14", "-O1", "-w", "-shared", "-fPIC", "-fvisibility-inlines-hidden", "-fwrapv",
-                              "-fno-strict-aliasing", "-fsanitize=alignment,bounds", "-fsanitize-undefined-trap-on-error",
-                              "-include", DOUBLE_SOURCE_DIR "/dialect.inc", input.c_str(), "-o", output.c_str(),
+  const std::array command = {DOUBLE_COMPILER,
+                              "-std=c++14",
+                              "-O1",
+                              "-w",
+                              "-shared",
+                              "-fPIC",
+                              "-fvisibility-inlines-hidden",
+                              "-fwrapv",
+                              "-fno-strict-aliasing",
+                              "-fsanitize=alignment,bounds",
+                              "-fsanitize-undefined-trap-on-error",
+                              "-include",
+                              DOUBLE_SOURCE_DIR "/dialect.inc",
+                              input.c_str(),
+                              "-o",
+                              output.c_str(),
                               static_cast<const char*>(nullptr)};
   pid_t child = 0;
   int status = -1;
@@ -186,7 +201,11 @@ void run_grid(const CUfunc_st& function, Triple grid, Triple block, Values value
 
   using reel::detail::Float16;
   Thread& thread = *function.thread;
-  thread = {{}, {}, block, grid, barrier,
+  thread = {{},
+            {},
+            block,
+            grid,
+            barrier,
             [](unsigned short bits) { return static_cast<float>(std::bit_cast<Float16>(bits)); },
             [](float x) { return Float16(x).bits; }};
   for (std::uint64_t i = 0; i < count_of(grid); ++i) {
@@ -249,7 +268,8 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   if (module->context != current_context()) return CUDA_ERROR_INVALID_CONTEXT;
   const auto* entry = static_cast<const Entry*>(dlsym(module->library, (std::string(name) + "_entry").c_str()));
   if (entry == nullptr) return CUDA_ERROR_NOT_FOUND;
-  *function = &(module->functions[name] = {module->context, static_cast<Thread*>(dlsym(module->library, "fake_thread")), entry});
+  *function = &(
+      module->functions[name] = {module->context, static_cast<Thread*>(dlsym(module->library, "fake_thread")), entry});
   return CUDA_SUCCESS;
 }
 

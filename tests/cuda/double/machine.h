@@ -30,7 +30,7 @@ struct CUstream_st {
 // NOLINTEND(readability-identifier-naming)
 
 // Begins each function: it takes the lock, counts the call, and returns a failure that a test has asked for.
-#define ENTER(Status)                                      \
+#define ENTER(Status)                                     \
   const std::scoped_lock lock(reel::test::fake::mutex()); \
   if (const int injected = reel::test::fake::enter(__func__)) return static_cast<Status>(injected)
 

@@ -55,7 +55,11 @@ TEST_F(Cublas, IsNotGivenWhatItCannotRead) {
   EXPECT_EQ(multiply(whole, whole, int32), 0);
   // The double refuses a leading dimension that is too small, and a negative stride.
   multiply(whole, [](const Tensor& x) { return x.narrow(1, 0, 1).expand({3, 12, 12}); });
-  for (const int axis : {0, 1, 2}) multiply([&](const Tensor& x) { return flip(x, axis); }, whole);
+  using namespace indexing;
+  const Slice reversed = slice(_, _, -1);
+  multiply([&](const Tensor& x) -> Tensor { return x[reversed]; }, whole);
+  multiply([&](const Tensor& x) -> Tensor { return x[{_, reversed}]; }, whole);
+  multiply([&](const Tensor& x) -> Tensor { return x[{_, _, reversed}]; }, whole);
 }
 
 TEST_F(Cublas, FusesBiasAndRelu) {
@@ -85,15 +89,14 @@ TEST_F(Cublas, ReluKeepsNanWhateverTheEpilogueDoes) {
       const Tensor x = cat({eighths({++rows, 4}, dtype), full({1, 4}, NAN).to(dtype)});
       const Tensor weight = eighths({3, 4}, dtype);
       const Tensor bias = eighths({3}, dtype);
-      EXPECT_TRUE(near(linear(x.to(gpu), weight.to(gpu), bias.to(gpu), Activation::relu), relu(linear(x, weight, bias)), 0, 0));
+      EXPECT_TRUE(
+          near(linear(x.to(gpu), weight.to(gpu), bias.to(gpu), Activation::relu), relu(linear(x, weight, bias)), 0, 0));
     }
   }
 }
 
 TEST_F(Cublas, FailuresAndRefusals) {
-  const auto product = [&](std::int64_t rows) {
-    return matmul(ones({rows, 3}).to(gpu), ones({3, 2}).to(gpu));
-  };
+  const auto product = [&](std::int64_t rows) { return matmul(ones({rows, 3}).to(gpu), ones({3, 2}).to(gpu)); };
   fake.failures["cublasLtMatmulAlgoGetHeuristic"] = {CUBLAS_STATUS_NOT_SUPPORTED};
   EXPECT_EQ(calls("cublasLtMatmul", [&] { EXPECT_TRUE(near(product(101), full({101, 2}, 3.0F))); }), 0);
   fake.failures["cublasLtMatmulAlgoGetHeuristic"] = {CUBLAS_STATUS_ALLOC_FAILED};
@@ -117,9 +120,9 @@ class Cudnn : public OnDouble {
     const Tensor weight = eighths(filter, dtype);
     const Tensor bias = eighths({filter[0]}, dtype);
     const auto results_on = [&](Device device) {
-      const std::vector<Tensor> inputs = {x.to(device).narrow(0, skipped, x.size(0) - skipped).detach().requires_grad_(),
-                                          weight.to(device).detach().requires_grad_(),
-                                          bias.to(device).detach().requires_grad_()};
+      const std::vector<Tensor> inputs = {
+          x.to(device).narrow(0, skipped, x.size(0) - skipped).detach().requires_grad_(),
+          weight.to(device).detach().requires_grad_(), bias.to(device).detach().requires_grad_()};
       const Tensor y = conv2d(inputs[0], inputs[1], inputs[2], options);
       manual_seed(1);
       std::vector<Tensor> results = autograd::grad(y, inputs, {.upstream = eighths(y.shape(), dtype).to(device)});
@@ -142,7 +145,8 @@ TEST_F(Cudnn, TakesEachPass) {
     EXPECT_EQ(convolve({2, 3, 7, 6}, {4, 3, 3, 2}, {}, dtype), 3);
     EXPECT_EQ(convolve({3, 3, 7, 5}, {4, 3, 3, 2}, {}, dtype, 1), 3);
   }
-  EXPECT_EQ(convolve({2, 4, 9, 8}, {6, 2, 3, 2}, {.stride = {2, 1}, .padding = {1, 2}, .dilation = {1, 3}, .groups = 2}), 3);
+  EXPECT_EQ(
+      convolve({2, 4, 9, 8}, {6, 2, 3, 2}, {.stride = {2, 1}, .padding = {1, 2}, .dilation = {1, 3}, .groups = 2}), 3);
   EXPECT_EQ(convolve({2, 3, 5, 4}, {3, 1, 2, 2}, {.groups = 3, .activation = Activation::relu}), 3);
   EXPECT_EQ(convolve({1, 1, 1, 1}, {1, 1, 1, 1}, {.padding = 2}), 3);
 }
@@ -209,7 +213,8 @@ TEST_F(CudaTraining, ConvnetFollowsTheCpuWithoutWaiting) {
     for (int step = 0; step < 20; ++step) {
       if (step == 1) waits = fake.waits;  // the first step tries cuBLAS's ReLU
       optimizer.zero_grad();
-      const Tensor loss = cross_entropy(model(images.select(0, step % 4).to(device)), labels.select(0, step % 4).to(device));
+      const Tensor loss =
+          cross_entropy(model(images.select(0, step % 4).to(device)), labels.select(0, step % 4).to(device));
       loss.backward();
       optimizer.step();
       losses.push_back(loss.detach());
