@@ -114,6 +114,20 @@ TEST(InPlace, RefusesALeafAndItsViews) {
   EXPECT_TRUE(identical(x, tensor({{0.0, 0.0}, {1.0, 1.0}})));
 }
 
+TEST(InPlace, RefusesMemoryThatALeafShares) {
+  const Tensor base = zeros({2, 2});
+  const Tensor y = ones({2}).requires_grad_();
+  {
+    const Tensor leaf = base[0].requires_grad_();
+    EXPECT_TRUE(throws<GradientError>([&] { base[0] = y * 3; }, {"leaf"}));
+    EXPECT_TRUE(throws<GradientError>([&] { leaf.detach() += y; }, {"leaf"}));
+    EXPECT_TRUE(near(leaf, zeros({2})));
+  }
+  base[0] = y * 3;  // the leaf has gone
+  sum(base).backward();
+  EXPECT_TRUE(near(y.grad(), full({2}, 3)));
+}
+
 TEST(InPlace, RefusesAViewMadeUnderNoGrad) {
   const Tensor h = leaf({2, 2}) * 2;
   Tensor row;
@@ -222,10 +236,10 @@ class RandomProgram {
 
   // A tensor that broadcasts to the target, and often shares its memory.
   Tensor source_for(const Tensor& target) {
-    const Tensor x = below(4) == 0 ? inputs_[below(2)] : pool_[below(std::ssize(pool_))];
+    Tensor x = below(4) == 0 ? inputs_[below(2)] : pool_[below(std::ssize(pool_))];
     if (x.shape() == target.shape()) return x;
     if (x.numel() >= target.numel()) return x.flatten().narrow(0, 0, target.numel()).reshape(target.shape());
-    return x.unsqueeze(0).expand(x.unsqueeze(0).shape()).flatten()[below(x.numel())];
+    return x.flatten()[below(x.numel())];
   }
 
   void write(const Tensor& x) {

@@ -33,8 +33,8 @@ TEST(Fault, OptimizerStopsHalfway) {
   EXPECT_TRUE(throws([&] { sgd_update({{first, ones({3})}}, tensor(0.5), {.momentum = 0.9}); }, {"velocity"}));
   EXPECT_TRUE(identical(first, ones({3})));
 
-  std::vector<SgdSlot> slots;
-  for (int i = 0; i < 40; ++i) slots.push_back({ones({i * i * 20}), full({i * i * 20}, i * 1.0)});
+  std::vector<SgdSlot> slots(40);
+  for (int i = 0; i < 40; ++i) slots[i] = {ones({i * i * 20}), full({i * i * 20}, i * 1.0)};
   sgd_update(slots, tensor(0.5));
   for (int i = 0; i < 40; ++i) EXPECT_TRUE(identical(slots[i].parameter, full({i * i * 20}, 1 - i * 0.5)));
 }
@@ -98,6 +98,12 @@ TEST(Fault, LongSumInsideAnotherOp) {
   const Tensor logits = x.flatten();
   logits[0] = 1;
   EXPECT_TRUE(near(sum(softmax(logits)), tensor(1), 1e-5, 0));
+}
+
+TEST(Fault, SquareOverflowsHalfPrecision) {
+  const Tensor errors = zeros({1000}, {.dtype = float16});
+  errors[0] = 300;
+  EXPECT_TRUE(identical(mse_loss(errors, zeros_like(errors)), tensor(90.0, {.dtype = float16})));
 }
 
 TEST(Fault, LargeMean) {
