@@ -36,16 +36,21 @@ function(reel_add_cuda)
 
   # Tests use this target too.
   add_library(reel_cuda_headers INTERFACE IMPORTED)
-  target_include_directories(reel_cuda_headers SYSTEM INTERFACE ${folders})
-  target_link_libraries(reel PRIVATE "$<BUILD_INTERFACE:reel_cuda_headers>")
+  list(REMOVE_ITEM folders ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
+  list(REMOVE_DUPLICATES folders)
+  list(TRANSFORM folders PREPEND -isystem)
+  target_compile_options(reel_cuda_headers INTERFACE ${folders})
+
   reel_add_folder(cuda)
-  target_compile_definitions(reel PRIVATE REEL_WITH_CUDA)
+  file(GLOB sources "${PROJECT_SOURCE_DIR}/cuda/*.cpp")
+  set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS ${folders})
+  set_property(SOURCE runtime/backends.cpp APPEND PROPERTY COMPILE_DEFINITIONS REEL_WITH_CUDA)
   cmake_path(GET REEL_NVRTC_INCLUDE_DIR PARENT_PATH toolkit)
-  set_source_files_properties(cuda/api.cpp PROPERTIES COMPILE_DEFINITIONS "REEL_CUDA_TOOLKIT=\"${toolkit}\"")
+  set_property(SOURCE cuda/api.cpp APPEND PROPERTY COMPILE_DEFINITIONS "REEL_CUDA_TOOLKIT=\"${toolkit}\"")
 
   # cudnn_graph.h came with cuDNN 9.
   if(REEL_WITH_CUDNN AND EXISTS "${REEL_CUDNN_INCLUDE_DIR}/cudnn_graph.h")
-    target_compile_definitions(reel_cuda_headers INTERFACE REEL_WITH_CUDNN)
+    set_property(SOURCE cuda/cudnn.cpp APPEND PROPERTY COMPILE_DEFINITIONS REEL_WITH_CUDNN)
   else()
     message(STATUS "reel: building without cuDNN 9, so convolutions on CUDA use reel's own kernels")
   endif()

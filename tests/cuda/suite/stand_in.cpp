@@ -15,7 +15,7 @@ void set_variable(const char* name, const std::string& value) { setenv(name, val
 fake::Controls& use_double() {
   static fake::Controls* const controls = [] {
     set_variable("REEL_CUDA_PATH", DOUBLE_DIR);
-    set_variable("XDG_CACHE_HOME", DOUBLE_DIR "/cache");
+    set_variable("REEL_KERNEL_CACHE", DOUBLE_DIR "/cache");
     void* library = dlopen(DOUBLE_DIR "/libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     if (library == nullptr) throw IOError(dlerror());
     return reinterpret_cast<decltype(&fake_cuda_controls)>(dlsym(library, "fake_cuda_controls"))();
