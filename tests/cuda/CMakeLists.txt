@@ -19,3 +19,10 @@ endif()
 
 add_subdirectory(double)
 add_subdirectory(suite)
+
+set(double "${CMAKE_CURRENT_BINARY_DIR}/double")
+set(variables REEL_OFFLINE=1 REEL_TEST_DEVICE=cuda REEL_TEST_REQUIRE_DEVICE=1 "REEL_CUDA_PATH=${double}"
+              "REEL_KERNEL_CACHE=${double}/cache")
+add_test(NAME cuda.ops COMMAND test_ops --gtest_brief=1
+                               --gtest_filter=*SmallSamples/matmul*:*SmallSamples/linear*:*SmallSamples/conv*)
+set_tests_properties(cuda.ops PROPERTIES ENVIRONMENT "${variables}")

@@ -4,4 +4,4 @@ target_compile_definitions(test_cuda PRIVATE "DOUBLE_DIR=\"$<TARGET_FILE_DIR:cud
 add_dependencies(test_cuda cuda_double)
 set_property(TEST cuda APPEND PROPERTY ENVIRONMENT "GTEST_FILTER=-Nvrtc.*")
 
-add_test(NAME cuda_nvrtc COMMAND test_cuda --gtest_brief=1 --gtest_filter=Nvrtc.*)
+add_test(NAME cuda.nvrtc COMMAND test_cuda --gtest_brief=1 --gtest_filter=Nvrtc.*)

@@ -14,6 +14,7 @@ namespace reel::test {
 namespace {
 
 using CudaRuntime = OnDouble;
+using DoubleDeathTest = OnDouble;
 using cuda::Staging;
 
 constexpr const char* kSource = R"(
@@ -28,7 +29,7 @@ void launch(Device device, const char* name, void* handle, std::int64_t offset, 
 }
 
 // The other tests mean little unless the double notices what it claims to.
-TEST_F(CudaRuntime, TheDoubleCatchesMistakes) {
+TEST_F(DoubleDeathTest, CatchesMistakes) {
   GTEST_FLAG_SET(death_test_style, "fast");
   gpu::Runtime& runtime = gpu::queue_of(gpu).runtime();
   void* block = runtime.allocate(512);
