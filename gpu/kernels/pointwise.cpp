@@ -13,6 +13,7 @@ namespace reel::gpu {
 namespace {
 
 constexpr std::int64_t kLeastToSpecialise = 1 << 15;
+constexpr std::int64_t kLeastToSpecialiseOffGpu = 1 << 17;  // where each kernel takes a third of a second to compile
 constexpr std::int64_t kVectorBytes = 16;
 
 // Kinds of operand besides the dtypes, as in elements.cl.
@@ -114,7 +115,7 @@ void launch(Queue& queue, const Work& work, const Ints& order) {
     flat &= walk.rank == 1 && walk.axes[0].stride == 1 && operand.data.offset % (lanes * operand.width()) == 0;
   }
   const auto& [out, x, y, z] = work.operands;
-  const bool small = count < kLeastToSpecialise;
+  const bool small = count < (queue.limits().is_gpu ? kLeastToSpecialise : kLeastToSpecialiseOffGpu);
   if (flat && !small) {
     queue.launch(specialised_variant(work, lanes, wide), "pointwise", queue.grid_for(count / lanes),
                  {out.data, x.data, y.data, z.data, x.number, y.number, z.number, count});

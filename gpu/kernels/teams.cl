@@ -30,8 +30,9 @@ FUNCTION Team join(const Teams* teams) {
   Team team;
   team.members = teams->members;
   team.pitch = teams->interleaved ? count : 1;
-  team.member = LOCAL_ID(0) / team.pitch & (team.members - 1);
-  team.row = (index_t)GROUP_ID(0) * count + (teams->interleaved ? LOCAL_ID(0) & (count - 1) : LOCAL_ID(0) / team.members);
+  team.member = (LOCAL_ID(0) / team.pitch) & (team.members - 1);
+  team.row = (index_t)GROUP_ID(0) * count;
+  team.row += teams->interleaved ? LOCAL_ID(0) & (count - 1) : LOCAL_ID(0) / team.members;
   team.has_row = team.row < (index_t)teams->rows;
   team.leads = team.has_row && team.member == 0;
   if (!team.has_row) team.row = 0;

@@ -13,7 +13,7 @@ namespace {
 
 using namespace indexing;
 
-constexpr std::int64_t kLarge = 40003;  // gets a kernel of its own, and is no multiple of a vector's length
+constexpr std::int64_t kLarge = 140003;  // gets a kernel of its own, and is no multiple of a vector's length
 
 TEST_F(OnDevice, LargeFlatTensorsMatchTheCpu) {
   const auto compute = [](const Tensor& x, const Tensor& y) {
@@ -31,7 +31,7 @@ TEST_F(OnDevice, LargeViewsAreWrittenWithinTheirBounds) {
   const auto compute = [](const Tensor& x) {
     x.narrow(0, 1, kLarge) *= x.narrow(0, kLarge + 3, kLarge);  // not aligned for vectors
     x.narrow(0, 4, kLarge) *= x.narrow(0, 4, kLarge);
-    const Tensor grid = x.narrow(0, 0, 7 * 11 * 1001).reshape({7, 11, 1001});
+    const Tensor grid = x.narrow(0, 0, 7 * 11 * 4001).reshape({7, 11, 4001});
     return cat({x, (grid.permute({2, 0, 1})[{slice(_, _, -2)}] * x.narrow(0, 0, 11)).flatten()});
   };
   const Tensor x = randn({3 * kLarge});
@@ -158,7 +158,8 @@ TEST_F(OnDevice, RunningOutOfMemoryIsAnError) {
   const Tensor x = ones({3}, {.device = device});
   const MemoryStats before = memory_stats(device);
   const auto too_many = static_cast<std::int64_t>(before.capacity);
-  EXPECT_TRUE(throws<MemoryError>([&] { zeros({too_many}, {.device = device}); }, {"out of memory", to_string(device)}));
+  EXPECT_TRUE(
+      throws<MemoryError>([&] { zeros({too_many}, {.device = device}); }, {"out of memory", to_string(device)}));
   EXPECT_EQ(memory_stats(device).in_use, before.in_use);
   EXPECT_TRUE(near(x + x, full({3}, 2.0)));
 }

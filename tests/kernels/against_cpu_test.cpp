@@ -102,6 +102,11 @@ TEST_F(Kernels, SplitProducts) {
                           {doubles({2, 2, 12, 11}), doubles({4, 1, 2, 3})}, 1e-12));
 }
 
+// Long enough for a kernel of its own, which loads whole vectors and then the odd elements.
+TEST_F(Kernels, VectorLoads) {
+  EXPECT_TRUE(matches_cpu([](X in) { return in[0] == 3; }, {randint(0, 9, {(1 << 17) + 3}).to(uint8)}));
+}
+
 TEST_F(Kernels, ScatterHasTheBitsOfTheCpu) {
   for (const std::int64_t count : {255, 257, 700}) {
     const Tensors inputs = {randn({7, 2}), randint(-7, 7, {count}), randn({count, 2})};

@@ -341,8 +341,8 @@ TEST_P(OpTable, RunsItsOpsAndTheirDecompositionsAgree) {
     if (HasFailure()) return;
   }
   for (const std::string& op : row.ops) {
-    const bool is_seen_as_its_parts = find_op(op).decompose != nullptr &&
-                                      find_op(op).kernels[static_cast<int>(test_device().type())].run == nullptr;
+    const bool is_seen_as_its_parts =
+        find_op(op).decompose != nullptr && find_op(op).kernels[static_cast<int>(test_device().type())].run == nullptr;
     if (is_seen_as_its_parts) continue;
     EXPECT_TRUE(seen.contains(op)) << "the row claims " << op << ", but ran " << testing::PrintToString(seen);
   }
