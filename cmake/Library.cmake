@@ -1,5 +1,5 @@
-set(REEL_FOLDERS core cpu autograd optim io data nn runtime)
-set(REEL_BACK_ENDS cpu)  # all of their headers are private
+set(REEL_FOLDERS core cpu gpu autograd optim io data nn runtime)
+set(REEL_BACK_ENDS cpu gpu)  # all of their headers are private
 
 # A header sits beside its source and is included as <reel/FOLDER/name.h>, through one link for each folder.
 set(REEL_INCLUDE_DIR "${PROJECT_BINARY_DIR}/include")
@@ -8,10 +8,13 @@ file(CREATE_LINK "${PROJECT_SOURCE_DIR}/runtime/reel.h" "${REEL_INCLUDE_DIR}/ree
 
 add_library(reel)
 add_library(reel::reel ALIAS reel)
-foreach(folder IN LISTS REEL_FOLDERS)
+function(reel_add_folder folder)
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${folder}" "${REEL_INCLUDE_DIR}/reel/${folder}" SYMBOLIC)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cpp")
   target_sources(reel PRIVATE ${sources})
+endfunction()
+foreach(folder IN LISTS REEL_FOLDERS)
+  reel_add_folder(${folder})
 endforeach()
 
 target_compile_features(reel PUBLIC cxx_std_20)

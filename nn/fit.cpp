@@ -160,6 +160,8 @@ class Trainer {
     training_.batch = 0;
     notify(&Callback::on_epoch_begin);
     if (training_.stop) return;
+    data_.training.keep_on_device();
+    if (data_.validation) data_.validation->keep_on_device();
     if (options_.shuffle) data_.training.shuffle();
 
     std::optional<detail::ProgressBar> bar;
@@ -173,6 +175,7 @@ class Trainer {
       if (!options_.callbacks.empty()) notify(&Callback::on_batch_end, loss.detach());
     }
     Logs logs = checked_logs(scores);
+    if (bar) bar->read_clock();
     if (data_.validation) {
       for (const auto& [name, value] : detail::score(model_, compiled_, *data_.validation)) {
         logs.set("val_" + name, value);
