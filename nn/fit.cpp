@@ -132,10 +132,8 @@ class Trainer {
   }
 
   Tensor rehearse_on(Run& run, const char* who, const Batch& batch, const Tensor& targets) {
-    std::vector<Tensor> inputs = batch.x;
-    for (Tensor& input : inputs) input = input.clone();  // in case forward writes to them
     detail::ActivationWatch watch;
-    const Tensor output = run.forward(inputs);
+    const Tensor output = run.forward(batch.x);
     detail::expect_logits(who, compiled_.loss, watch.source_of(output));
     detail::check_targets(who, compiled_.loss, output, targets);
     try {

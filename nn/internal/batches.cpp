@@ -72,7 +72,11 @@ Batch Batches::operator[](std::int64_t index) const {
   const std::int64_t start = index * batch_size_;
   const std::int64_t size = std::min(batch_size_, samples_.size() - start);
   if (!order_.defined()) {
-    return transformed(source(), [&](const Tensor& tensor) { return tensor.narrow(0, start, size).to(device_); });
+    // A copy, as a shuffled batch is, so that a forward that writes to its input leaves the samples alone.
+    return transformed(source(), [&](const Tensor& tensor) {
+      const Tensor rows = tensor.narrow(0, start, size);
+      return rows.device() == device_ ? rows.clone() : rows.to(device_);
+    });
   }
   const Tensor rows = order_.narrow(0, start, size);
   return transformed(

@@ -75,6 +75,17 @@ TEST(Fit, ShufflesEachEpochAnewAndHoldsOutTheEnd) {
   EXPECT_NE(first, second);
 }
 
+TEST(Fit, KeepsTheSamplesFromAForwardThatWritesToItsInput) {
+  Sequential model{Lambda([](const Tensor& x) { return Tensor(x /= 2); }), Dense(1)};
+  model.compile(optim::SGD({.lr = 1e-3}), MeanSquaredError());
+  const Tensor x = full({10, 1}, 8.0);
+  const Tensor y = ones({10, 1});
+  model.fit(x, y, {.epochs = 2, .batch_size = 4, .shuffle = false, .validation_split = 0.2, .verbose = false});
+  model.evaluate(x, y);
+  model.predict(x);
+  EXPECT_TRUE(identical(x, full({10, 1}, 8.0)));
+}
+
 TEST(Fit, SetsTheModeThatItNeedsAndRestoresIt) {
   Sequential model{ReLU()};
   Probe& probe = model.add(Probe());
