@@ -9,6 +9,7 @@
 // A member named and typed as the library's function. Some of cuda.h's names are macros that add a version, so the
 // name is expanded before it is quoted.
 #define REEL_QUOTE(name) #name
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name
 #define REEL_FUNCTION(name) decltype(&::name) name = find<decltype(&::name)>(REEL_QUOTE(name))
 
 namespace reel::cuda {

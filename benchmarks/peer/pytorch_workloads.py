@@ -19,7 +19,9 @@ Step = Callable[[], object]
 
 def classifier(model: nn.Module, optimizer: torch.optim.Optimizer, shape: tuple[int, ...]) -> Step:
     # Eight batches in rotation, so that no model memorises its input and drives gradients to zero.
-    batches = itertools.cycle([(torch.rand(shape).to(DEVICE), torch.randint(10, shape[:1]).to(DEVICE)) for _ in range(8)])
+    batches = itertools.cycle(
+        [(torch.rand(shape).to(DEVICE), torch.randint(10, shape[:1]).to(DEVICE)) for _ in range(8)]
+    )
 
     def step() -> None:
         x, y = next(batches)

@@ -56,7 +56,7 @@ struct Record {
   std::vector<T> all(int name) const {
     require(attributes.contains(name), "a descriptor has all of its attributes");
     const std::vector<char>& bytes = attributes.at(name);
-    std::vector<T> values(bytes.size() / sizeof(T));
+    std::vector<T> values(bytes.size() / sizeof(T));  // NOLINT(bugprone-sizeof-expression): T may be a handle
     std::memcpy(values.data(), bytes.data(), bytes.size());
     return values;
   }

@@ -44,7 +44,7 @@ TEST_F(Cublas, TakesTransposedPaddedAndMisalignedMatricesInBatches) {
         const View left = corner(size[0], size[2], form / 4, form % 2 == 1);
         const View right = corner(size[2], size[1], form / 4 * 3, form / 2 % 2 == 1);
         EXPECT_EQ(multiply(left, right, dtype), 1);
-        EXPECT_EQ(multiply([&](auto x) { return left(x).select(0, 1); }, right, dtype), 1);
+        EXPECT_EQ(multiply([&](const Tensor& x) { return left(x).select(0, 1); }, right, dtype), 1);
       }
     }
   }
