@@ -9,8 +9,8 @@ namespace reel {
 /// Bytes held by the caching allocator. CPU tensors of up to 960 bytes come from a separate pool, and are not counted.
 struct MemoryStats {
   std::size_t in_use = 0;
-  std::size_t peak = 0;    ///< The most that has been in use at once.
-  std::size_t cached = 0;  ///< Freed, and kept for reuse.
+  std::size_t peak = 0;      ///< The most that has been in use at once.
+  std::size_t cached = 0;    ///< Freed, and kept for reuse.
   std::size_t capacity = 0;  ///< All of the device's memory, which other programs may share; 0 for the CPU.
 };
 
