@@ -15,6 +15,7 @@ include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Library.cmake)
 include(cmake/Gpu.cmake)
+include(cmake/Cuda.cmake)
 include(cmake/Data.cmake)
 include(cmake/Install.cmake)
 

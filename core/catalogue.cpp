@@ -62,7 +62,11 @@ Catalogue& loaded_catalogue() {
 
 }  // namespace
 
-const Op& declare_op(Op op) { return catalogue().add(std::move(op)); }
+const Op& declare_op(Op op) {
+  op.formula = {};  // formulas are compiled together, so a wrong one would break the rest
+  return catalogue().add(std::move(op));
+}
+
 const Op& find_op(const std::string& name) { return loaded_catalogue().find(name); }
 const Op& detail::find_builtin(const char* name) { return find_op(name); }
 std::vector<const Op*> all_ops() { return loaded_catalogue().all(); }

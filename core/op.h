@@ -188,8 +188,8 @@ struct Kernel {
 /// The bit that stands for input or output `i` in an op's masks. The last bit stands for all later ones too.
 constexpr std::uint32_t bit(int i) { return std::uint32_t{1} << (i < 31 ? i : 31); }
 
-/// One element of a pointwise op's result, as a C expression in its inputs x, y and z. GPU kernels are made from those
-/// of the ops that are declared when a GPU is first used. gpu/kernels/pointwise.cl has the functions that it may call.
+/// One element of a pointwise op's result, as a C expression in its inputs x, y and z. reel's own ops get their
+/// GPU kernels from it; `declare_op` ignores it. gpu/kernels/pointwise.cl has the functions that it may call.
 struct Formula {
   const char* real = nullptr;     ///< For floats and doubles alike.
   const char* integer = nullptr;  ///< For 64-bit integers. Without it, they are computed as floats.

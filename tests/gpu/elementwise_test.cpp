@@ -201,6 +201,14 @@ TEST_F(VendorProducts, TakeTransposesOffsetsAndBatches) {
   expect_product([](auto x, auto y) { return matmul(x, y); }, randn({3, 5, 7}), randn({3, 7, 4}));
 }
 
+TEST_F(VendorProducts, TakeABiasAndARelu) {
+  const Tensor x = randn({5, 7});
+  const Tensor weight = randn({3, 7});
+  const Tensor bias = randn({3});
+  EXPECT_TRUE(near(linear(x.to(device), weight.to(device), bias.to(device), Activation::relu),
+                   relu(matmul(x, weight.transpose()) + bias)));
+}
+
 TEST_F(VendorProducts, UseTheirWorkspace) {
   expect_product([](auto x, auto y) { return matmul(x, y); }, randn({1001, 903}), randn({903, 999}));
 }
