@@ -50,11 +50,8 @@ class OpenClBackend final : public gpu::Backend {
     note_failure([&] {
       for (cl_platform_id platform : listed<cl_platform_id>(api().clGetPlatformIDs)) {
         for (cl_device_id id : listed<cl_device_id>(api().clGetDeviceIDs, platform, CL_DEVICE_TYPE_ALL))
-          note_failure([&] { devices_.push_back(hardware_of(platform, id)); });
+          note_failure([&] { add(hardware_of(platform, id)); });
       }
-    });
-    std::ranges::stable_sort(devices_, std::greater(), [](const Hardware& device) {
-      return std::tuple(device.limits.is_gpu, device.has_own_memory, device.limits.memory_bytes);
     });
   }
 
@@ -71,6 +68,14 @@ class OpenClBackend final : public gpu::Backend {
 
  private:
   std::unique_ptr<gpu::Runtime> open(int device) override { return open_runtime(devices_.at(device)); }
+
+  // Equals keep the driver's order.
+  void add(const Hardware& device) {
+    const auto merit = [](const Hardware& it) {
+      return std::tuple(it.limits.is_gpu, it.has_own_memory, it.limits.memory_bytes);
+    };
+    devices_.insert(std::ranges::upper_bound(devices_, merit(device), std::greater(), merit), device);
+  }
 
   // One broken driver must not hide the others.
   template <class Action>

@@ -110,6 +110,7 @@ TEST_F(OnDevice, UpdatesMatchTheCpu) {
   const auto train = [](Device where) {
     std::vector<AdamSlot> slots = awkward_slots(where);
     std::vector<SgdSlot> plain;
+    plain.reserve(slots.size());
     for (const AdamSlot& slot : slots) plain.push_back({slot.parameter, slot.gradient, slot.mean});
     const Tensor lr = full({}, 0.05, {.device = where});
     adam_update(slots, lr, {.weight_decay = 0.1});
@@ -158,7 +159,8 @@ TEST_F(OnDevice, RunningOutOfMemoryIsAnError) {
   const Tensor x = ones({3}, {.device = device});
   const MemoryStats before = memory_stats(device);
   const auto too_many = static_cast<std::int64_t>(before.capacity);
-  EXPECT_TRUE(throws<MemoryError>([&] { zeros({too_many}, {.device = device}); }, {"out of memory", to_string(device)}));
+  EXPECT_TRUE(
+      throws<MemoryError>([&] { zeros({too_many}, {.device = device}); }, {"out of memory", to_string(device)}));
   EXPECT_EQ(memory_stats(device).in_use, before.in_use);
   EXPECT_TRUE(near(x + x, full({3}, 2.0)));
 }
@@ -195,10 +197,10 @@ class VendorProducts : public OnDevice {
 TEST_F(VendorProducts, TakeTransposesOffsetsAndBatches) {
   const Tensor a = randn({33, 33});
   const Tensor b = randn({33, 33});
-  expect_product([](auto x, auto y) { return matmul(x.narrow(0, 1, 7), y.narrow(1, 2, 19)); }, a, b);
-  expect_product([](auto x, auto y) { return matmul(x.narrow(1, 3, 5).transpose(), y.transpose()); }, a, b);
-  expect_product([](auto x, auto y) { return matmul(x.narrow(0, 3, 1), y.narrow(1, 4, 1)); }, a, b);
-  expect_product([](auto x, auto y) { return matmul(x, y); }, randn({3, 5, 7}), randn({3, 7, 4}));
+  expect_product([](auto& x, auto& y) { return matmul(x.narrow(0, 1, 7), y.narrow(1, 2, 19)); }, a, b);
+  expect_product([](auto& x, auto& y) { return matmul(x.narrow(1, 3, 5).transpose(), y.transpose()); }, a, b);
+  expect_product([](auto& x, auto& y) { return matmul(x.narrow(0, 3, 1), y.narrow(1, 4, 1)); }, a, b);
+  expect_product([](auto& x, auto& y) { return matmul(x, y); }, randn({3, 5, 7}), randn({3, 7, 4}));
 }
 
 TEST_F(VendorProducts, TakeABiasAndARelu) {
@@ -210,11 +212,11 @@ TEST_F(VendorProducts, TakeABiasAndARelu) {
 }
 
 TEST_F(VendorProducts, UseTheirWorkspace) {
-  expect_product([](auto x, auto y) { return matmul(x, y); }, randn({1001, 903}), randn({903, 999}));
+  expect_product([](auto& x, auto& y) { return matmul(x, y); }, randn({1001, 903}), randn({903, 999}));
 }
 
 TEST_F(VendorProducts, LeaveOtherStridesToThePortableKernel) {
-  expect_product([](auto x, auto y) { return matmul(x[{slice(_, _, -1), slice(_, _, 2)}], y); }, randn({9, 10}),
+  expect_product([](auto& x, auto& y) { return matmul(x[{slice(_, _, -1), slice(_, _, 2)}], y); }, randn({9, 10}),
                  randn({5, 6}), false);
 }
 
