@@ -1,10 +1,9 @@
-// Uses OpenCL in the ways that only a whole process can show. Usage: opencl_probe list|compute|fill|exit [MILLISECONDS]
+// Uses OpenCL in the ways that only a whole process can show. Usage: opencl_probe list|compute|exit|fill
 #include <reel/core/core.h>
 #include <reel/gpu/queue.h>
 
 #include <iostream>
 #include <string>
-#include <thread>
 
 using namespace reel;
 
@@ -37,10 +36,7 @@ int main(int argc, char** argv) {
       fill(device);
     } else {
       outlives_main = arange(4, {.device = device});
-      if (task == "exit") {  // with that still queued
-        std::this_thread::sleep_for(std::chrono::milliseconds(argc > 2 ? std::stoi(argv[2]) : 0));
-        return 0;
-      }
+      if (task == "exit") return 0;  // with that still queued
       std::cout << outlives_main[3].item<int>() << " after " << gpu::queue_of(device).counters().compilations << '\n';
     }
   } catch (const DeviceError& error) {

@@ -51,10 +51,11 @@ class Processes(unittest.TestCase):
         self.assertEqual(compute(), "3 after 0\n")
 
     def test_a_program_may_end_with_work_queued(self):
-        # PoCL then compiles the kernel for its group size on another thread, while the program ends.
-        for attempt in range(3):
-            cache = f"{self.folder}/{attempt}"
-            self.assertEqual(run(PROBE, "exit", POCL_WORK_GROUP_SPECIALIZATION="1", POCL_CACHE_DIR=cache), "")
+        output = run(PROBE, "exit", POCL_WORK_GROUP_SPECIALIZATION="1", POCL_CACHE_DIR=self.folder)
+        self.assertEqual(output, "")
+        # PoCL compiles for the group size on a thread of its own, and now and then crashes if exit overtakes that.
+        if "Portable Computing Language" in run(PROBE, "list").partition("opencl:0")[2].splitlines()[0]:
+            self.assertTrue(list(Path(self.folder).rglob("256-1-1*/sequence.so")))
 
     def test_a_program_goes_on_after_filling_the_memory(self):
         self.assertRegex(run(PROBE, "fill", POCL_MEMORY_LIMIT="1"), "out of memory on opencl:0: .*\nopencl:0 went on")
