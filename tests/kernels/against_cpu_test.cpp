@@ -18,7 +18,10 @@ using X = const Tensors&;
 // These are small enough for a simulator.
 class Kernels : public testing::Test {
  protected:
-  void SetUp() override { set_memory_checks(true); }
+  void SetUp() override {
+    if (test_device().is_cpu()) GTEST_SKIP() << "REEL_TEST_DEVICE names no GPU back end";
+    set_memory_checks(true);
+  }
   void TearDown() override { set_memory_checks(false); }
 };
 
@@ -97,6 +100,11 @@ TEST_F(Kernels, SplitProducts) {
   EXPECT_TRUE(matches_cpu(layer, inputs, 1e-4));
   EXPECT_TRUE(matches_cpu([](X in) { return conv2d(in[0], in[1], {}, {.padding = 1, .groups = 2}); },
                           {doubles({2, 2, 12, 11}), doubles({4, 1, 2, 3})}, 1e-12));
+}
+
+// Long enough for a kernel of its own, which loads whole vectors and then the odd elements.
+TEST_F(Kernels, VectorLoads) {
+  EXPECT_TRUE(matches_cpu([](X in) { return in[0] == 3; }, {randint(0, 9, {(1 << 17) + 3}).to(uint8)}));
 }
 
 TEST_F(Kernels, ScatterHasTheBitsOfTheCpu) {
