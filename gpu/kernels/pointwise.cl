@@ -82,7 +82,8 @@ KERNEL void pointwise(BUFFER(u8, out), BUFFER(const u8, x), BUFFER(const u8, y),
   OPEN(y);
   OPEN(z);
   FOR_EACH(i, count) {
-    const Value result = formula(op, input(X, x, &x_operand, i), input(Y, y, &y_operand, i), input(Z, z, &z_operand, i));
+    const Value result =
+        formula(op, input(X, x, &x_operand, i), input(Y, y, &y_operand, i), input(Z, z, &z_operand, i));
     store_element(OUT, out, offset_in(&out_operand.walk, i), result);
   }
 }

@@ -68,7 +68,8 @@ KERNEL void update(EACH_SLOT(SLOT_PARAMETERS) BUFFER(const STORED(LR), rate), FA
     const Value mean_square = AS(T, rule.rate2) * slope * slope + AS(T, rule.beta2) * second[i];
     first[i] = mean;
     second[i] = mean_square;
-    STORE(T, parameter, i, value * shrink - step_size * (mean / (sqrt(mean_square) * inverse_correction + AS(T, rule.eps))));
+    const Value direction = mean / (sqrt(mean_square) * inverse_correction + AS(T, rule.eps));
+    STORE(T, parameter, i, value * shrink - step_size * direction);
 #else
     if (first != 0) {
       const Value speed = momentum * first[i] + slope;
