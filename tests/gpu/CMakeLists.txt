@@ -2,6 +2,8 @@ reel_add_tests(gpu)
 
 if(REEL_WITH_OPENCL)
   reel_add_opencl_test(gpu test_gpu --gtest_brief=1 --gtest_filter=OnDevice.*)
+  reel_add_opencl_test(oclgrind.gpu "${PROJECT_SOURCE_DIR}/tests/kernels/under_oclgrind.sh" $<TARGET_FILE:test_gpu>
+                       --gtest_brief=1 --gtest_filter=OnDevice.*BadLabel*:*MoreAxes*:*Seed*)
 endif()
 if(REEL_WITH_CLBLAST)
   reel_add_opencl_test(clblast test_gpu --gtest_brief=1 --gtest_filter=VendorProducts.*)
