@@ -1,5 +1,6 @@
 // The paths that the op table's small samples do not reach, against the CPU.
 #include <reel/core/core.h>
+#include <reel/core/internal/environment.h>
 #include <reel/core/ops/updates.h>
 #include <reel/gpu/kernels/kernels.h>
 
@@ -181,6 +182,12 @@ TEST_F(OnDevice, ThreadsShareTheDevice) {
 
 class VendorProducts : public OnDevice {
  protected:
+  void SetUp() override {
+    OnDevice::SetUp();
+    if (environment("REEL_OPENCL_BLAS") != "1" && mentions(describe(device), {"portable products"}))
+      GTEST_SKIP() << "the device does not use CLBlast";
+  }
+
   // The output's block last held NaN, which must not leak into the result.
   void expect_product(const std::function<Tensor(const Tensor&, const Tensor&)>& product, const Tensor& a,
                       const Tensor& b, bool by_vendor = true) const {
