@@ -1,5 +1,6 @@
 // The paths that the op table's small samples do not reach, against the CPU.
 #include <reel/core/core.h>
+#include <reel/core/internal/environment.h>
 #include <reel/core/ops/updates.h>
 #include <reel/gpu/kernels/kernels.h>
 
@@ -110,6 +111,7 @@ TEST_F(OnDevice, UpdatesMatchTheCpu) {
   const auto train = [](Device where) {
     std::vector<AdamSlot> slots = awkward_slots(where);
     std::vector<SgdSlot> plain;
+    plain.reserve(slots.size());
     for (const AdamSlot& slot : slots) plain.push_back({slot.parameter, slot.gradient, slot.mean});
     const Tensor lr = full({}, 0.05, {.device = where});
     adam_update(slots, lr, {.weight_decay = 0.1});
@@ -180,6 +182,12 @@ TEST_F(OnDevice, ThreadsShareTheDevice) {
 
 class VendorProducts : public OnDevice {
  protected:
+  void SetUp() override {
+    OnDevice::SetUp();
+    if (environment("REEL_OPENCL_BLAS") != "1" && mentions(describe(device), {"portable products"}))
+      GTEST_SKIP() << "the device does not use CLBlast";
+  }
+
   // The output's block last held NaN, which must not leak into the result.
   void expect_product(const std::function<Tensor(const Tensor&, const Tensor&)>& product, const Tensor& a,
                       const Tensor& b, bool by_vendor = true) const {
@@ -196,18 +204,26 @@ class VendorProducts : public OnDevice {
 TEST_F(VendorProducts, TakeTransposesOffsetsAndBatches) {
   const Tensor a = randn({33, 33});
   const Tensor b = randn({33, 33});
-  expect_product([](auto x, auto y) { return matmul(x.narrow(0, 1, 7), y.narrow(1, 2, 19)); }, a, b);
-  expect_product([](auto x, auto y) { return matmul(x.narrow(1, 3, 5).transpose(), y.transpose()); }, a, b);
-  expect_product([](auto x, auto y) { return matmul(x.narrow(0, 3, 1), y.narrow(1, 4, 1)); }, a, b);
-  expect_product([](auto x, auto y) { return matmul(x, y); }, randn({3, 5, 7}), randn({3, 7, 4}));
+  expect_product([](auto& x, auto& y) { return matmul(x.narrow(0, 1, 7), y.narrow(1, 2, 19)); }, a, b);
+  expect_product([](auto& x, auto& y) { return matmul(x.narrow(1, 3, 5).transpose(), y.transpose()); }, a, b);
+  expect_product([](auto& x, auto& y) { return matmul(x.narrow(0, 3, 1), y.narrow(1, 4, 1)); }, a, b);
+  expect_product([](auto& x, auto& y) { return matmul(x, y); }, randn({3, 5, 7}), randn({3, 7, 4}));
+}
+
+TEST_F(VendorProducts, TakeABiasAndARelu) {
+  const Tensor x = randn({5, 7});
+  const Tensor weight = randn({3, 7});
+  const Tensor bias = randn({3});
+  EXPECT_TRUE(near(linear(x.to(device), weight.to(device), bias.to(device), Activation::relu),
+                   relu(matmul(x, weight.transpose()) + bias)));
 }
 
 TEST_F(VendorProducts, UseTheirWorkspace) {
-  expect_product([](auto x, auto y) { return matmul(x, y); }, randn({1001, 903}), randn({903, 999}));
+  expect_product([](auto& x, auto& y) { return matmul(x, y); }, randn({1001, 903}), randn({903, 999}));
 }
 
 TEST_F(VendorProducts, LeaveOtherStridesToThePortableKernel) {
-  expect_product([](auto x, auto y) { return matmul(x[{slice(_, _, -1), slice(_, _, 2)}], y); }, randn({9, 10}),
+  expect_product([](auto& x, auto& y) { return matmul(x[{slice(_, _, -1), slice(_, _, 2)}], y); }, randn({9, 10}),
                  randn({5, 6}), false);
 }
 
