@@ -56,7 +56,7 @@ void* Queue::module_of(const Variant& variant) {
 void* Queue::kernel_of(const Variant& variant, const char* name) {
   const std::scoped_lock lock(programs_mutex_);
   Program& program = programs_[variant.key()];
-  if (program.module == nullptr) program.module = module_of(variant);
+  if (program.module == nullptr) program.module = with_room([&] { return module_of(variant); });
   const auto found = program.kernels.find(name);
   if (found != program.kernels.end()) return found->second;
   return program.kernels.emplace(name, runtime_.find_kernel(program.module, name)).first->second;

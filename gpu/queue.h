@@ -1,6 +1,8 @@
 // One device as the kernels use it: a runtime, its compiled kernels and its error word.
 #pragma once
 
+#include <reel/core/error.h>
+#include <reel/core/memory.h>
 #include <reel/core/op.h>
 #include <reel/gpu/runtime.h>
 #include <reel/gpu/variant.h>
@@ -34,7 +36,7 @@ class Argument {
 /// Totals since the process began.
 struct Counters {
   std::int64_t launches = 0;  ///< Of our own kernels.
-  std::int64_t waits = 0;     ///< Downloads and synchronisations.
+  std::int64_t waits = 0;     ///< Downloads and synchronisations, but not a runtime's own waits.
   std::int64_t uploads = 0;
   std::int64_t uploaded_bytes = 0;
   std::int64_t compilations = 0;  ///< Variants that were not in the disk cache.
@@ -60,6 +62,18 @@ class Queue {
   /// Queues a kernel, compiling its variant if need be. An empty grid does nothing. Arguments may fill 1024 bytes.
   /// A variant that uses float64 on a device without it is a DTypeError.
   void launch(const Variant& variant, const char* kernel, const Grid& grid, Borrowed<Argument> arguments);
+
+  /// Runs work for which a driver or a library allocates, and that can be repeated. If memory runs out, the allocator
+  /// gives up its cache for a second try.
+  template <class Work>
+  auto with_room(const Work& work) const {
+    try {
+      return work();
+    } catch (const MemoryError&) {
+      empty_cache(device_);
+      return work();
+    }
+  }
 
   /// The error word, for a kernel's FAULTS parameter.
   Buffer faults();

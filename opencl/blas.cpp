@@ -73,6 +73,8 @@ std::optional<Operand> operand_of(const gpu::Product& product, const gpu::Matrix
   const std::int64_t offset = matrix.data.offset / static_cast<std::int64_t>(size_of(product.dtype));
   const std::int64_t end =
       offset + batch_stride * (product.batches - 1) + (plain != 0 ? plain * rows : transposed * columns);
+  // For large sizes, CLBlast's batched kernel may ignore an operand's offset and batch stride.
+  if (product.batches > 1 && (offset != 0 || batch_stride != rows * columns)) return std::nullopt;
   // Its kernels count in 32 bits.
   if ((plain == 0 && transposed == 0) || batch_stride < 0 || end > INT32_MAX / 2) return std::nullopt;
   return Operand{static_cast<cl_mem>(matrix.data.handle), static_cast<std::size_t>(offset),

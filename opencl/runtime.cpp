@@ -76,6 +76,7 @@ class OpenClRuntime final : public gpu::Runtime {
   // Drivers promise memory that they lack, and fail at its first use. So we keep count, and use each block at once.
   void* allocate(std::size_t bytes) override {
     if (bytes > largest_block_ || allocated_ + bytes > limits().memory_bytes) return nullptr;
+    if (has_freed_.exchange(false)) check(cl_.clFinish(queue_), "clFinish");  // only then is that memory back
     cl_int status = CL_SUCCESS;
     cl_mem block = cl_.clCreateBuffer(context_.get(), CL_MEM_READ_WRITE, bytes, nullptr, &status);
     if (status == CL_SUCCESS) {
@@ -96,6 +97,7 @@ class OpenClRuntime final : public gpu::Runtime {
     cl_.clGetMemObjectInfo(static_cast<cl_mem>(handle), CL_MEM_SIZE, sizeof bytes, &bytes, nullptr);
     cl_.clReleaseMemObject(static_cast<cl_mem>(handle));
     allocated_ -= bytes;
+    has_freed_ = true;
   }
 
   void upload(gpu::Buffer to, const void* from, std::size_t bytes) override {
@@ -187,9 +189,13 @@ class OpenClRuntime final : public gpu::Runtime {
             "clSetKernelArg");
     const bool is_milestone = ++launches_ % kLaunchesPerMilestone == 0;
     cl_event event = nullptr;
-    check(cl_.clEnqueueNDRangeKernel(queue_, static_cast<cl_kernel>(kernel), 3, nullptr, all.data(), group.data(), 0,
-                                     nullptr, is_milestone ? &event : nullptr),
-          "clEnqueueNDRangeKernel");
+    const cl_int status = cl_.clEnqueueNDRangeKernel(queue_, static_cast<cl_kernel>(kernel), 3, nullptr, all.data(),
+                                                     group.data(), 0, nullptr, is_milestone ? &event : nullptr);
+    if (status == CL_INVALID_WORK_GROUP_SIZE) {
+      fail<DeviceError>("opencl: ", hardware_.name, " cannot run one of reel's kernels in groups of ",
+                        group[0] * group[1] * group[2], " work-items; use another device");
+    }
+    check(status, "clEnqueueNDRangeKernel");
     if (is_milestone) {
       if (const Owned<cl_event> previous = std::exchange(milestone_, Owned<cl_event>(event))) wait_for(previous.get());
     }
@@ -244,6 +250,7 @@ class OpenClRuntime final : public gpu::Runtime {
   Owned<cl_context> context_;
   cl_command_queue queue_ = nullptr;
   std::atomic<std::size_t> allocated_ = 0;
+  std::atomic<bool> has_freed_ = false;
 
   std::mutex mutex_;
   std::deque<Upload> uploads_;

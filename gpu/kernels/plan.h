@@ -61,17 +61,18 @@ bool hand_to_vendor(Plan& plan, Work work, void (Runtime::*run)(const Work&, Buf
                     const View& bias) {
   Runtime& runtime = plan.queue().runtime();
   const bool relu = work.relu;
-  std::optional<std::size_t> bytes = runtime.workspace_for(work);
+  const auto workspace_size = [&] { return runtime.workspace_for(work); };
+  std::optional<std::size_t> bytes = plan.queue().with_room(workspace_size);
   const bool finishes_apart = !bytes && (work.bias.handle != nullptr || relu);
   if (finishes_apart) {
     work.bias = {};
     work.relu = false;
-    bytes = runtime.workspace_for(work);
+    bytes = plan.queue().with_room(workspace_size);
   }
   if (!bytes) return false;
   const Buffer workspace = plan.reserve(static_cast<std::int64_t>(*bytes), uint8);
   if (!plan.is_running()) return true;
-  (runtime.*run)(work, workspace);
+  plan.queue().with_room([&] { (runtime.*run)(work, workspace); });
   if (finishes_apart) add_bias(plan.queue(), result, bias, relu);
   return true;
 }

@@ -222,6 +222,14 @@ TEST_F(VendorProducts, UseTheirWorkspace) {
   expect_product([](auto& x, auto& y) { return matmul(x, y); }, randn({1001, 903}), randn({903, 999}));
 }
 
+TEST_F(VendorProducts, GetBatchesThatAreBroadcastOrOffsetRight) {
+  const Tensor a = randn({3, 64, 64});
+  const Tensor b = randn({2, 64, 64});
+  const bool by_vendor = device.type() == DeviceType::cuda;  // CLBlast is not trusted with these
+  expect_product([](auto& x, auto& y) { return matmul(x[0], y); }, a, b, by_vendor);
+  expect_product([](auto& x, auto& y) { return matmul(x.narrow(0, 1, 2), y); }, a, b, by_vendor);
+}
+
 TEST_F(VendorProducts, LeaveOtherStridesToThePortableKernel) {
   expect_product([](auto& x, auto& y) { return matmul(x[{slice(_, _, -1), slice(_, _, 2)}], y); }, randn({9, 10}),
                  randn({5, 6}), false);
