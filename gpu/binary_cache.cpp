@@ -15,7 +15,7 @@
 namespace reel::gpu {
 namespace {
 
-constexpr std::uintmax_t kLargestEntry = 256 << 20;
+constexpr std::streamoff kLargestEntry = 256 << 20;
 
 std::string path_of(const std::string& folder, const std::string& key) {
   return message(folder, "/", std::hash<std::string>()(key), ".bin");
@@ -36,11 +36,12 @@ std::string binary_cache_folder() {
 std::optional<std::string> find_binary(const std::string& folder, const std::string& key) {
   if (folder.empty()) return std::nullopt;
   const std::string path = path_of(folder, key);
-  std::error_code error;
-  const std::uintmax_t size = std::filesystem::file_size(path, error);
-  if (error || size > kLargestEntry) return std::nullopt;
+  // The size comes from the open file, since another process may replace the entry at any moment.
+  std::ifstream file(path, std::ios::binary | std::ios::ate);
+  const std::streamoff size = file.tellg();
+  if (size < 0 || size > kLargestEntry) return std::nullopt;
   std::string entry(size, '\0');
-  std::ifstream(path, std::ios::binary).read(entry.data(), std::ssize(entry));
+  file.seekg(0).read(entry.data(), size);
   std::string binary = entry.substr(std::min(entry.find('\n') + 1 + key.size(), entry.size()));
   if (entry == entry_of(key, binary)) return binary;
   logging::debug(message("ignoring the damaged kernel '", path, "'"));

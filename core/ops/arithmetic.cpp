@@ -18,6 +18,15 @@ void pow_gradient(Backward& b) {
   if (b.needs(1)) b.set(1, b.grad() * pow(base, exponent) * log(where((base == 0) & (exponent >= 0), 1, base)));
 }
 
+// A bound must fit an integer tensor's dtype only on the side where it would be chosen.
+Tensor lower_bound(const char* who, Scalar value, const Tensor& x) {
+  return value.real() > 0 ? detail::candidate(who, value, x) : number(value, x);
+}
+
+Tensor upper_bound(const char* who, Scalar value, const Tensor& x) {
+  return value.real() < 0 ? detail::candidate(who, value, x) : number(value, x);
+}
+
 // `lost(a, b)` says where `a` was not chosen.
 void extreme_gradient(Backward& b, Tensor (*lost)(const Tensor&, const Tensor&)) {
   const Tensor share = where(b.input(0) == b.input(1), b.grad() / 2, b.grad());
@@ -121,14 +130,14 @@ Tensor square(const Tensor& x) { return x.dtype() == bool_ ? x.to(int64) : x * x
 Tensor abs(const Tensor& x) { return apply(op<"abs">(), {x}); }
 Tensor sign(const Tensor& x) { return apply(op<"sign">(), {x}); }
 Tensor maximum(const Tensor& a, const Tensor& b) { return apply(op<"maximum">(), {a, b}); }
-Tensor maximum(const Tensor& a, Scalar b) { return maximum(a, detail::candidate("maximum", b, a)); }
+Tensor maximum(const Tensor& a, Scalar b) { return maximum(a, lower_bound("maximum", b, a)); }
 Tensor minimum(const Tensor& a, const Tensor& b) { return apply(op<"minimum">(), {a, b}); }
-Tensor minimum(const Tensor& a, Scalar b) { return minimum(a, detail::candidate("minimum", b, a)); }
+Tensor minimum(const Tensor& a, Scalar b) { return minimum(a, upper_bound("minimum", b, a)); }
 
 Tensor clamp(const Tensor& x, std::optional<Scalar> low, std::optional<Scalar> high) {
   if (!low && !high) fail<ValueError>("clamp: needs a lower bound, an upper bound or both");
-  const Tensor raised = low ? where(x < *low, detail::candidate("clamp", *low, x), x) : x;
-  return high ? where(raised > *high, detail::candidate("clamp", *high, raised), raised) : raised;
+  const Tensor raised = low ? where(x < *low, lower_bound("clamp", *low, x), x) : x;
+  return high ? where(raised > *high, upper_bound("clamp", *high, raised), raised) : raised;
 }
 
 }  // namespace reel

@@ -99,7 +99,9 @@ TEST_F(Cublas, FailuresAndRefusals) {
   const auto product = [&](std::int64_t rows) { return matmul(ones({rows, 3}).to(gpu), ones({3, 2}).to(gpu)); };
   fake.failures["cublasLtMatmulAlgoGetHeuristic"] = {CUBLAS_STATUS_NOT_SUPPORTED};
   EXPECT_EQ(calls("cublasLtMatmul", [&] { EXPECT_TRUE(near(product(101), full({101, 2}, 3.0F))); }), 0);
-  fake.failures["cublasLtMatmulAlgoGetHeuristic"] = {CUBLAS_STATUS_ALLOC_FAILED};
+  fake.failures["cublasLtMatmulAlgoGetHeuristic"] = {CUBLAS_STATUS_ALLOC_FAILED};  // once, which a second try mends
+  EXPECT_EQ(calls("cublasLtMatmul", [&] { EXPECT_TRUE(near(product(103), full({103, 2}, 3.0F))); }), 1);
+  fake.failures["cublasLtMatmulAlgoGetHeuristic"] = {CUBLAS_STATUS_ALLOC_FAILED, 2};
   EXPECT_TRUE(throws<MemoryError>([&] { product(102); }, {"cuBLAS"}));
   fake.failures["cublasLtMatmul"] = {CUBLAS_STATUS_EXECUTION_FAILED};
   EXPECT_TRUE(throws<DeviceError>([&] { product(102); }, {"cuBLAS", "CUBLAS_STATUS_EXECUTION_FAILED"}));
@@ -187,6 +189,8 @@ TEST_F(Cudnn, FailuresAndRefusals) {
   fake.failures["cudnnBackendFinalize of a plan"] = {CUDNN_STATUS_NOT_SUPPORTED, 1000};
   EXPECT_EQ(run(13), 0);
   fake.failures["cudnnBackendFinalize of a plan"] = {CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED};
+  EXPECT_EQ(run(15), 3);  // a second try mends one failure
+  fake.failures["cudnnBackendFinalize of a plan"] = {CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED, 2};
   EXPECT_TRUE(throws<MemoryError>([&] { run(14); }, {"cuDNN"}));
   for (const char* function : {"cudnnBackendCreateDescriptor", "cudnnBackendSetAttribute", "cudnnBackendFinalize",
                                "cudnnBackendGetAttribute", "cudnnBackendExecute"}) {
