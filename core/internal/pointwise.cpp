@@ -12,7 +12,7 @@ int kind_of(DType dtype) {
   return dtype == bool_ ? 0 : 1;
 }
 
-DType mixed_result_type(Inputs inputs) {
+[[gnu::noinline]] DType mixed_result_type(Inputs inputs) {
   std::array<std::optional<DType>, 3> by_weight;  // tensors with axes, 0-d tensors, numbers
   for (const TensorRef input : inputs) {
     std::optional<DType>& slot = by_weight.at((input->ndim() == 0 ? 1 : 0) + (input->impl().is_number ? 1 : 0));
@@ -39,8 +39,8 @@ void infer_pointwise(const Call& call, Outputs& out) {
 
 DType result_type(Inputs inputs) {
   const DType first = inputs[0]->dtype();
-  for (const TensorRef input : inputs) {
-    if (input->dtype() != first) return mixed_result_type(inputs);
+  for (int i = 1; i < inputs.size(); ++i) {
+    if (inputs[i]->dtype() != first) return mixed_result_type(inputs);
   }
   return first;
 }

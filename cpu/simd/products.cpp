@@ -106,7 +106,7 @@ HWY_NOINLINE void compute_panel(const Panel<T>& panel, std::int64_t row, std::in
   constexpr int kHeight = tile_height(Width);
   if constexpr (kHeight > 4) {
     // 8 rows are quicker as 4 and 4 than as 6 and 2, since 2 rows have too few sums to keep the units busy.
-    const auto suits = [](std::int64_t left) { return left > 4 && (left <= kHeight || left > 8); };
+    const auto suits = [](std::int64_t left) { return left > 4 && (kHeight != 6 || (left != 7 && left != 8)); };
     for (; suits(end - row); row += kHeight)
       compute_tile<kHeight, Width>(panel, row, std::min<std::int64_t>(kHeight, end - row));
   }

@@ -12,7 +12,7 @@ import tempfile
 import tomllib
 from pathlib import Path
 
-STEPS = 100
+STEPS = 400
 
 
 def count(program: str, workload: str, steps: int) -> int:
@@ -21,6 +21,7 @@ def count(program: str, workload: str, steps: int) -> int:
     with tempfile.TemporaryDirectory() as folder:
         profile = Path(folder) / "profile"
         callgrind = ["valgrind", "--quiet", "--tool=callgrind", f"--callgrind-out-file={profile}"]
+        callgrind.append("--toggle-collect=main")  # Highway times a loop as it loads, for a count that varies
         subprocess.run([*callgrind, program, "--steps", str(steps), "1", workload], env=environment, check=True)
         return int(re.findall(r"(?m)^totals: (\d+)", profile.read_text())[0])
 

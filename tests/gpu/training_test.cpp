@@ -11,7 +11,8 @@ namespace {
 using namespace nn;
 
 Sequential convnet() {
-  return {Conv2D(20, 5), ReLU(), MaxPool2D(2), Conv2D(50, 5), ReLU(), MaxPool2D(2), Flatten(), Dense(500), ReLU(), Dense(10)};
+  return {Conv2D(20, 5), ReLU(),    MaxPool2D(2), Conv2D(50, 5), ReLU(),
+          MaxPool2D(2),  Flatten(), Dense(500),   ReLU(),        Dense(10)};
 }
 
 // MNIST's first pictures if they are at hand, and otherwise noisy copies of ten patterns.

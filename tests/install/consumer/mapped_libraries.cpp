@@ -21,8 +21,8 @@ int main() {
   int unwanted = 0;
   for (const std::string& name : mapped) {
     saw_blas |= name.starts_with("libopenblas");
-    for (const char* start : {"libcurl", "libcuda", "libcublas", "libcudnn", "libnvrtc", "libOpenCL", "libpocl", "libclblast",
-                              "libLLVM", "libclang", "libmpi", "libprotobuf"}) {
+    for (const char* start : {"libcurl", "libcuda", "libcublas", "libcudnn", "libnvrtc", "libOpenCL", "libpocl",
+                              "libclblast", "libLLVM", "libclang", "libmpi", "libprotobuf"}) {
       if (!name.starts_with(start)) continue;
       std::cerr << name << " is mapped\n";
       ++unwanted;
