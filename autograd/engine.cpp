@@ -7,6 +7,7 @@
 #include <reel/core/internal/allocator.h>
 #include <reel/core/internal/fail.h>
 #include <reel/core/internal/geometry.h>
+#include <reel/core/internal/recording.h>
 
 #include <algorithm>
 #include <forward_list>
@@ -125,6 +126,7 @@ class Pass final : public Backward {
   void add_to_leaves() {
     for (auto& [leaf, gradient] : space_.leaves) gradient = settled(std::move(gradient), leaf);  // may allocate
     for (auto& [leaf, gradient] : space_.leaves) {
+      if (thread_state.recording != nullptr) thread_state.recording->reads_gradient(leaf);
       Leaf& state = *leaf.impl().leaf;
       const std::scoped_lock lock(state.mutex);
       if (state.grad.defined()) {

@@ -6,6 +6,8 @@
 #include <reel/core/internal/aliasing.h>
 #include <reel/core/internal/allocator.h>
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/recording.h>
+#include <reel/core/internal/tape.h>
 
 #include <algorithm>
 #include <atomic>
@@ -41,6 +43,9 @@ void make_independent(TensorImpl& self) {
 }
 
 }  // namespace
+
+Tensor& detail::gradient_slot(TensorImpl& leaf) { return leaf_of(leaf).grad; }
+bool detail::has_hooks(const TensorImpl& leaf) { return leaf.leaf != nullptr && !leaf.leaf->hooks.empty(); }
 
 std::vector<Tensor> autograd::grad(const Tensor& output, const std::vector<Tensor>& inputs,
                                    const GradOptions& options) {
@@ -86,11 +91,13 @@ Tensor Tensor::requires_grad_(bool required) const {
 
 Tensor Tensor::grad() const {
   expect_leaf("grad", *this, "get its gradient from autograd::grad or register_hook");
+  if (detail::Recording* recording = detail::thread_state.recording) recording->reads_gradient(*this);
   return impl_->leaf != nullptr ? impl_->leaf->grad : Tensor();
 }
 
 void Tensor::set_grad(const Tensor& gradient) const {
   expect_leaf("set_grad", *this, "only a leaf keeps a gradient");
+  if (detail::Recording* recording = detail::thread_state.recording) recording->writes_gradient(*this);
   if (!gradient.defined()) {
     if (impl_->leaf != nullptr) impl_->leaf->grad = Tensor();
     return;
@@ -110,6 +117,7 @@ void Tensor::set_data(const Tensor& data) const {
     fail<DTypeError>("set_data: the tensor requires a gradient, so its data must be floating-point, but is ",
                      data.dtype());
   }
+  detail::expect_not_recording("set_data", "write to the tensor with copy_, or call it outside the captured step");
   const Tensor alias = data.detach();
   TensorImpl& self = *impl_;
   TensorImpl& other = alias.impl();
@@ -127,6 +135,7 @@ void Tensor::set_data(const Tensor& data) const {
   self.numel = other.numel;
   detail::count_leaf(self, -1);
   std::swap(self.storage, other.storage);
+  std::swap(self.origin, other.origin);
   detail::count_leaf(self, 1);
   ++self.epoch;
   set_grad({});
@@ -138,6 +147,7 @@ int Tensor::register_hook(std::function<Tensor(const Tensor&)> hook) const {
   static std::atomic<int> last_id = 0;
   const int id = ++last_id;
   hooks_of(*impl_).push_back({id, std::move(hook)});
+  if (impl_->node == nullptr) ++impl_->epoch;  // so that a captured step is recorded anew
   return id;
 }
 
@@ -145,6 +155,7 @@ void Tensor::remove_hook(int id) const {
   if (std::erase_if(hooks_of(impl()), [&](const detail::Hook& hook) { return hook.id == id; }) == 0) {
     fail<ValueError>("remove_hook: the tensor has no hook ", id);
   }
+  if (impl_->node == nullptr) ++impl_->epoch;
 }
 
 }  // namespace reel

@@ -2,11 +2,21 @@
 #pragma once
 
 #include <reel/core/device.h>
+#include <reel/core/std_handles.h>
 
 #include <cstddef>
 #include <string>
 
 namespace reel {
+
+/// Kernels that were launched once, and can be launched again with the same memory at less cost.
+class LaunchList {
+ public:
+  virtual ~LaunchList() = default;
+
+  /// Queues them all, and allocates nothing. One thread at a time may call it.
+  virtual void launch() = 0;
+};
 
 class Backend {
  public:
@@ -24,6 +34,12 @@ class Backend {
 
   /// Waits for the work that has been queued on a device.
   virtual void synchronize(int /*device*/) {}
+
+  /// Calls `kernels`, which runs ops' kernels on this device and copies nothing from or to the host. What this thread
+  /// launches meanwhile is kept instead of queued. Null, without a call, if the back end has no such means.
+  virtual std::unique_ptr<LaunchList> keep_launches(int /*device*/, const std::function<void()>& /*kernels*/) {
+    return nullptr;
+  }
 
   /// A handle to new memory, or null if there is none to be had. Only the caching allocator calls these.
   virtual void* allocate(int device, std::size_t bytes) = 0;

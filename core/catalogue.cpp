@@ -13,11 +13,13 @@ class Catalogue {
   Catalogue() {
     using namespace detail;
     for (const auto family : {activation_ops, arithmetic_ops, comparison_ops, convolution_ops, copy_ops, creation_ops,
-                              joining_ops, loss_ops, math_ops, normalization_ops, pooling_ops, product_ops, random_ops,
-                              reduction_ops, selection_ops, update_ops, view_ops}) {
-      for (Op& op : family()) add(std::move(op));
+                              fused_ops, joining_ops, loss_ops, math_ops, normalization_ops, pooling_ops, product_ops,
+                              random_ops, reduction_ops, selection_ops, update_ops, view_ops}) {
+      for (Op& op : family()) builtin_.push_back(&add(std::move(op)));
     }
   }
+
+  const std::vector<const Op*>& builtin() const { return builtin_; }
 
   Op& add(Op&& op) {
     if (op.name.empty() || op.infer == nullptr)
@@ -47,6 +49,7 @@ class Catalogue {
  private:
   std::mutex mutex_;
   std::map<std::string, Op> ops_;
+  std::vector<const Op*> builtin_;
 };
 
 Catalogue& catalogue() {
@@ -69,6 +72,7 @@ const Op& declare_op(Op op) {
 
 const Op& find_op(const std::string& name) { return loaded_catalogue().find(name); }
 const Op& detail::find_builtin(const char* name) { return find_op(name); }
+const std::vector<const Op*>& detail::builtin_ops() { return loaded_catalogue().builtin(); }
 std::vector<const Op*> all_ops() { return loaded_catalogue().all(); }
 
 void set_kernel(const std::string& op, DeviceType device, const Kernel& kernel) {

@@ -21,6 +21,7 @@
 #include <reel/core/ops/reductions.h>
 #include <reel/core/ops/selection.h>
 #include <reel/core/ops/updates.h>
+#include <reel/core/setting.h>
 #include <reel/core/tensor.h>
 #include <reel/core/tensor_dict.h>
 #include <reel/core/threads.h>

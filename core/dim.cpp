@@ -73,7 +73,10 @@ Dim::Dim(const std::string& symbol) {
   *this = DimAlgebra::atom(symbol);
 }
 
-void Dim::throw_symbolic() const { fail<NoDataError>("the dim '", *this, "' is symbolic, and a number is needed"); }
+void Dim::throw_symbolic() const {
+  fail<NoDataError>("the dim '", *this,
+                    "' is symbolic, and a number is needed\n  keep it a Dim, as x.shape()[axis] does, or fix its size");
+}
 
 Dim detail::add_dims(Dim a, Dim b) {
   if (!a.is_symbolic() && !b.is_symbolic()) return checked_sum(a.code(), b.code());

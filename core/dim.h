@@ -80,6 +80,11 @@ Dim operator/(A a, B b) {
   return detail::divide_dims(a, b);
 }
 
+namespace detail {
+/// The size that `to_string` wrote, with `lookup(context, name)` for each symbol. Other text is a ValueError.
+Dim parse_dim(const std::string& text, Dim (*lookup)(void* context, const std::string& name), void* context);
+}  // namespace detail
+
 std::string to_string(Dim dim);
 std::ostream& operator<<(std::ostream& out, Dim dim);
 

@@ -4,8 +4,10 @@
 #include <reel/core/internal/allocator.h>
 #include <reel/core/internal/builtin.h>
 #include <reel/core/internal/geometry.h>
+#include <reel/core/internal/recording.h>
 #include <reel/core/internal/registry.h>
 #include <reel/core/internal/tape.h>
+#include <reel/core/internal/trace.h>
 
 #include <algorithm>
 #include <iterator>
@@ -46,13 +48,20 @@ Device common_device(const Call& call) {
   return first != nullptr ? first->device() : Device();
 }
 
+bool is_symbolic(const Attr& attr) {
+  if (attr.kind() == Attr::Kind::shape) return std::ranges::any_of(attr.shape(), &Dim::is_symbolic);
+  return attr.kind() == Attr::Kind::integer && attr.dim().is_symbolic();
+}
+
 // Checks the call against the op's signature, and finds where it runs and whether it is recorded.
 [[gnu::always_inline]] inline Survey survey(const Call& call) {
   const Op& op = call.op;
   if (call.inputs.size() != op.inputs && (!op.variadic || call.inputs.size() < op.inputs)) fail_signature(call);
   if (call.attrs.size() != std::ssize(op.attrs)) fail_signature(call);
+  bool symbolic = false;
   for (int i = 0; i < call.attrs.size(); ++i) {
     if (call.attrs[i].kind() != op.attrs[i].kind) fail_signature(call);
+    symbolic |= is_symbolic(call.attrs[i]);
   }
   Survey found;
   bool all_on_cpu = true;
@@ -66,17 +75,14 @@ Device common_device(const Call& call) {
     found.recording |= input.requires_grad();
   }
   found.recording &= thread_state.grad_enabled;
-  if (!all_on_cpu) [[unlikely]]
-    found.device = common_device(call);
+  if (!all_on_cpu || symbolic) [[unlikely]]
+    found.device = symbolic ? Device(DeviceType::meta) : common_device(call);
   return found;
 }
 
 void notify(const Call& call, const Outputs& out) {
-  // An observer's own ops are not observed.
-  Observer* const innermost = std::exchange(thread_state.observer, nullptr);
-  const auto restore = [](Observer* observer) { thread_state.observer = observer; };
-  const std::unique_ptr<Observer, decltype(restore)> scope(innermost, restore);
-  for (Observer* observer = innermost; observer != nullptr; observer = observer->outer()) observer->observe(call, out);
+  const detail::Unobserved scope;  // an observer's own ops are not observed
+  for (Observer* each = scope.observer(); each != nullptr; each = each->outer()) each->observe(call, out);
 }
 
 void make_view(const Call& call, TensorImpl& view, Device device) {
@@ -107,7 +113,8 @@ void run_with_scratch(const Kernel& kernel, KernelCall call, Device device) {
   kernel.run(call);
 }
 
-[[gnu::always_inline]] inline void launch(const Kernel& kernel, const Call& call, Outputs& out, Device device) {
+[[gnu::always_inline]] inline void launch_unobserved(const Kernel& kernel, const Call& call, Outputs& out,
+                                                     Device device) {
   bool has_work = out.size() == 0;
   for (int i = 0; i < out.size(); ++i) {
     TensorImpl& output = out[i].impl();
@@ -130,8 +137,24 @@ void run_with_scratch(const Kernel& kernel, KernelCall call, Device device) {
       if (call.op.mutates(i) && call.input(i).defined()) detail::note_write(call.input(i).impl().storage);
     }
   }
-  if (thread_state.observer != nullptr) [[unlikely]]
-    notify(call, out);
+}
+
+[[gnu::noinline]] void launch_observed(const Kernel& kernel, const Call& call, Outputs& out, Device device) {
+  {
+    const detail::Unobserved scope;  // a kernel may look at its operands
+    if (scope.recording() != nullptr) scope.recording()->will_launch(call, out);
+    launch_unobserved(kernel, call, out, device);
+    if (scope.recording() != nullptr) scope.recording()->launched(call, out, device);
+  }
+  notify(call, out);
+}
+
+[[gnu::always_inline]] inline void launch(const Kernel& kernel, const Call& call, Outputs& out, Device device) {
+  if (thread_state.observer == nullptr) [[likely]] {
+    launch_unobserved(kernel, call, out, device);
+  } else {
+    launch_observed(kernel, call, out, device);
+  }
 }
 
 std::vector<Tensor> handles(Inputs inputs) {
@@ -194,6 +217,10 @@ void run_indirectly(const Kernel& kernel, const Call& call, Outputs& out, Device
     if (op.view != nullptr) make_view(call, out[0].impl(), device);
     for (const Tensor& output : out) {
       if (output.impl().storage == nullptr) output.impl().device = device;
+    }
+    if (device.is_meta()) {
+      const bool existed = out.size() == 1 && (out[0].impl().storage != nullptr || out[0].impl().origin != nullptr);
+      detail::trace_call(call, out, existed);
     }
     if (thread_state.observer != nullptr) [[unlikely]]
       notify(call, out);

@@ -16,10 +16,12 @@ void expect_room(int size) {
 }  // namespace
 
 Outputs::Outputs(std::initializer_list<Tensor> tensors) {
-  for (const Tensor& tensor : tensors) {
-    expect_room(size_);
-    tensors_[size_++] = tensor;
-  }
+  for (const Tensor& tensor : tensors) push_back(tensor);
+}
+
+void Outputs::push_back(const Tensor& computed) {
+  expect_room(size_);
+  tensors_[size_++] = computed;
 }
 
 inline detail::TensorImpl& Outputs::next() {

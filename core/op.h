@@ -118,6 +118,8 @@ class Outputs {
   void add(const Shape& shape, DType dtype, Layout layout = Layout::contiguous);
   /// An output with `model`'s shape, and its axes in the same order in memory.
   void add_like(const Tensor& model, DType dtype);
+  /// For a decomposition: an output that other ops have computed.
+  void push_back(const Tensor& computed);
   /// Puts the outputs on a device other than the inputs'.
   void place_on(Device device) { device_ = device; }
   Device device() const { return device_; }

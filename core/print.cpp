@@ -1,5 +1,6 @@
 // Tensors as text, in the manner of NumPy.
 #include <reel/core/internal/builtin.h>
+#include <reel/core/internal/recording.h>
 
 #include <algorithm>
 #include <array>
@@ -126,8 +127,10 @@ class Printer {
 
 }  // namespace
 
-std::string to_string(const Tensor& tensor) {
+std::string to_string(const Tensor& tensor, SourceLine where) {
   if (!tensor.defined()) return "tensor(undefined)";
+  if (detail::Recording* recording = detail::thread_state.recording; recording != nullptr && !tensor.device().is_meta())
+    recording->reads(tensor, detail::Recording::Access::values, where);
   std::string text = "tensor(";
   if (tensor.device().is_meta()) {
     text += "...";
@@ -144,6 +147,8 @@ std::string to_string(const Tensor& tensor) {
   return text + ")";
 }
 
-std::ostream& operator<<(std::ostream& out, const Tensor& tensor) { return out << to_string(tensor); }
+std::ostream& operator<<(detail::StreamAt out, const Tensor& tensor) {
+  return *out.stream << to_string(tensor, out.where);
+}
 
 }  // namespace reel

@@ -18,18 +18,24 @@ class Scalar {
       : real_(static_cast<double>(value)),
         integer_(static_cast<std::int64_t>(value)),
         dtype_(std::same_as<Integer, bool> ? bool_ : int64) {}
-  Scalar(Dim size) : Scalar(static_cast<std::int64_t>(size)) {}
+  /// A symbolic size can be an operand of a pointwise op or a bound of `arange`; elsewhere it is a NoDataError.
+  constexpr Scalar(Dim size) : Scalar(size.code()) { is_symbolic_ = size.is_symbolic(); }
 
   /// The dtype of a tensor made from it: bool, int64 or float32.
   constexpr DType dtype() const { return dtype_; }
-  constexpr double real() const { return real_; }
+  constexpr double real() const { return is_symbolic_ ? static_cast<double>(std::int64_t{size()}) : real_; }
   /// The exact value of an integer or a bool; 0 for a float.
-  constexpr std::int64_t integer() const { return integer_; }
+  constexpr std::int64_t integer() const { return is_symbolic_ ? std::int64_t{size()} : integer_; }
+
+  constexpr bool is_symbolic() const { return is_symbolic_; }
+  /// An integer, which may be symbolic.
+  constexpr Dim size() const { return is_symbolic_ ? __builtin_bit_cast(Dim, integer_) : Dim(integer_); }
 
  private:
   double real_;
   std::int64_t integer_ = 0;
   DType dtype_;
+  bool is_symbolic_ = false;
 };
 
 }  // namespace reel

@@ -3,9 +3,12 @@
 
 #include <reel/core/internal/allocator.h>
 #include <reel/core/internal/builtin.h>
+#include <reel/core/internal/recording.h>
 #include <reel/core/internal/tape.h>
+#include <reel/core/internal/trace.h>
 
 #include <cstring>
+#include <optional>
 
 namespace reel {
 namespace {
@@ -23,7 +26,11 @@ void detail::release(TensorImpl* impl) noexcept {
       count_leaf(*impl, -1);
       release(impl->leaf);
     }
-    if (impl->storage != nullptr) release(impl->storage);
+    if (impl->storage != nullptr) {
+      release(impl->storage);
+    } else if (impl->origin != nullptr) {
+      release(impl->origin);
+    }
     if (impl->node != nullptr) release(impl->node);
     TensorImpl* base = impl->base;
     impl->~TensorImpl();
@@ -40,11 +47,15 @@ Tensor detail::host_tensor(const Shape& shape, DType dtype) {
   Outputs out;
   out.add(shape, dtype);
   out[0].impl().storage = allocate_storage(out[0].numel() * size_of(dtype), {});
+  if (thread_state.recording != nullptr) [[unlikely]]
+    thread_state.recording->made_on_host(out[0]);
   return std::move(out[0]);
 }
 
-void* Tensor::raw_data() const {
+void* Tensor::raw_data(SourceLine where) const {
   expect_data("data", *this);
+  if (detail::Recording* recording = detail::thread_state.recording)
+    recording->reads(*this, detail::Recording::Access::address, where);
   if (!device().is_cpu()) fail<DeviceError>("data: the tensor is on ", device(), "; copy it with to(\"cpu\") first");
   return static_cast<char*>(impl_->storage->handle) + impl_->offset * static_cast<std::int64_t>(size_of(dtype()));
 }
@@ -53,10 +64,15 @@ void Tensor::expect_dtype(DType wanted) const {
   if (dtype() != wanted) fail<DTypeError>("data: the tensor is ", dtype(), ", not ", wanted);
 }
 
-void Tensor::read(void* destination, DType as, std::int64_t count) const {
+void Tensor::read(void* destination, DType as, std::int64_t count, SourceLine where) const {
   expect_data("reading values", *this);
   if (numel() != count) fail<ShapeError>("item: needs a tensor with one element, but the shape is ", shape());
   if (count == 0) return;
+  std::optional<detail::Unobserved> unrecorded;
+  if (detail::Recording* recording = detail::thread_state.recording) {
+    recording->reads(*this, detail::Recording::Access::values, where);
+    unrecorded.emplace();
+  }
   const NoGrad no_grad;
   std::memcpy(destination, to(Device()).to(as).contiguous().raw_data(), count * size_of(as));
 }

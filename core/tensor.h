@@ -4,6 +4,7 @@
 #include <reel/core/dtype.h>
 #include <reel/core/scalar.h>
 #include <reel/core/shape.h>
+#include <reel/core/source_line.h>
 #include <reel/core/std_handles.h>
 #include <reel/core/tensor_impl.h>
 
@@ -48,7 +49,7 @@ class Tensor {
 
   const Shape& shape() const { return impl().shape; }
   int ndim() const { return shape().size(); }
-  /// The size of one axis; a negative one counts from the end.
+  /// The size of one axis; a negative one counts from the end. For one that may be symbolic, use `shape()[axis]`.
   std::int64_t size(std::int64_t axis) const { return shape()[axis]; }
   std::int64_t numel() const { return impl().numel >= 0 ? impl().numel : std::int64_t{reel::numel(shape())}; }
   DType dtype() const { return impl().dtype; }
@@ -62,32 +63,32 @@ class Tensor {
 
   /// The value of a tensor with one element.
   template <class T>
-  T item() const {
+  T item(SourceLine where = SourceLine::current()) const {
     T value{};
-    read(&value, dtype_of<T>(), 1);
+    read(&value, dtype_of<T>(), 1, where);
     return value;
   }
 
   /// All values, in row-major order.
   template <class T>
-  std::vector<T> to_vector() const {
+  std::vector<T> to_vector(SourceLine where = SourceLine::current()) const {
     if constexpr (std::is_same_v<T, bool>) {
-      const std::vector<std::uint8_t> bytes = to(bool_).to_vector<std::uint8_t>();
+      const std::vector<std::uint8_t> bytes = to(bool_).to_vector<std::uint8_t>(where);
       return {bytes.begin(), bytes.end()};
     } else {
       std::vector<T> values(static_cast<std::size_t>(numel()));
-      read(values.data(), dtype_of<T>(), numel());
+      read(values.data(), dtype_of<T>(), numel(), where);
       return values;
     }
   }
 
   /// The address of the first element of a CPU tensor; mind `strides()`. The tape cannot see writes through it.
-  void* raw_data() const;
+  void* raw_data(SourceLine where = SourceLine::current()) const;
   /// The same, checked against the dtype.
   template <class T>
-  T* data() const {
+  T* data(SourceLine where = SourceLine::current()) const {
     expect_dtype(dtype_of<T>());
-    return static_cast<T*>(raw_data());
+    return static_cast<T*>(raw_data(where));
   }
 
   // Copies. `to` and `contiguous` return the tensor itself when nothing would change.
@@ -176,14 +177,24 @@ class Tensor {
   }
 
  private:
-  void read(void* destination, DType dtype, std::int64_t count) const;
+  void read(void* destination, DType dtype, std::int64_t count, SourceLine where) const;
   void expect_dtype(DType dtype) const;
 
   detail::TensorImpl* impl_ = nullptr;
 };
 
+namespace detail {
+/// An operator has no default arguments, so this one's left side takes note of the line.
+struct StreamAt {
+  StreamAt(std::ostream& out, SourceLine line = SourceLine::current()) : stream(&out), where(line) {}
+
+  std::ostream* stream;
+  SourceLine where;
+};
+}  // namespace detail
+
 /// The values, shortened to a screenful, with the shape and anything else that is not the default.
-std::string to_string(const Tensor& tensor);
-std::ostream& operator<<(std::ostream& out, const Tensor& tensor);
+std::string to_string(const Tensor& tensor, SourceLine where = SourceLine::current());
+std::ostream& operator<<(detail::StreamAt out, const Tensor& tensor);
 
 }  // namespace reel

@@ -9,8 +9,9 @@
 
 namespace reel::detail {
 
-struct Node;  // one recorded op; autograd defines it
-struct Leaf;  // a leaf's gradient and hooks; likewise
+struct Node;    // one recorded op; autograd defines it
+struct Leaf;    // a leaf's gradient and hooks; likewise
+struct Origin;  // how a tensor on meta would be computed
 
 struct TensorImpl {
   int references = 1;
@@ -32,6 +33,9 @@ struct TensorImpl {
   Leaf* leaf = nullptr;
   TensorImpl* base = nullptr;  // of a view: the tensor that owns the memory, never itself a view
   std::uint64_t epoch = 0;     // counts changes of a base's history; a view keeps the count that it last saw
+
+  Origin* origin = nullptr;
+  int watchers = 0;  // how many of the references are held by captured steps, only to see that nothing has changed
 
   Shape shape;
   Strides strides;

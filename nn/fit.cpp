@@ -70,7 +70,7 @@ class TrainingScope {
   TrainingScope(Layer& model, Compiled& compiled) : state_(model.layer_state()), compiled_(compiled) {
     if (compiled.fitting) fail<ValueError>("fit: the model is already being trained");
     detail::for_each_layer(model, [&](const Layer& layer, const std::string& /*prefix*/) {
-      modes_.emplace(&layer.layer_state(), layer.layer_state().training);
+      modes_.emplace(&layer.layer_state(), layer.layer_state().is_training());
     });
     model.train();
     compiled.fitting = true;
@@ -86,8 +86,8 @@ class TrainingScope {
   // A layer that was added meanwhile takes its parent's mode.
   void restore(LayerState& state, bool inherited) const {
     const auto found = modes_.find(&state);
-    state.training = found != modes_.end() ? found->second : inherited;
-    for (const detail::Child& child : state.children) restore(child.layer->layer_state(), state.training);
+    state.set_training(found != modes_.end() ? found->second : inherited);
+    for (const detail::Child& child : state.children) restore(child.layer->layer_state(), state.is_training());
   }
 
   LayerState& state_;

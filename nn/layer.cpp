@@ -100,10 +100,11 @@ Layer& Layer::add(const std::string& name, std::unique_ptr<Layer> layer) {
   if (!layer) fail<ValueError>(detail::describe(*this), ": the child '", name, "' is null");
   LayerState& state = layer_state();
   if (state.placement.device || state.placement.dtype) place(*layer, state.placement);
-  if (!state.training) layer->eval();
+  if (!state.is_training()) layer->eval();
   layer->layer_state().parent = &state;
   layer->layer_state().name = name;
   state.final_activation.clear();
+  state.note_change();
   state.children.push_back({name, std::move(layer)});
   return *state.children.back().layer;
 }
@@ -125,6 +126,8 @@ Tensor Layer::add_buffer(const std::string& name, const Tensor& value) {
   expect_new_name(*this, name);
   return layer_state().buffers.emplace_back(name, placed(value.detach().clone(), layer_state().placement)).second;
 }
+
+void Layer::declare_static() { layer_state().static_type = &typeid(*this); }
 
 bool Layer::built() const { return detail::first_unbuilt(*this) == nullptr; }
 
@@ -155,7 +158,7 @@ void Layer::zero_grad() {
 
 Layer& Layer::train(bool enabled) {
   LayerState& state = layer_state();
-  state.training = enabled;
+  state.set_training(enabled);
   state.mode_chosen = true;
   for (const Child& child : state.children) child.layer->train(enabled);
   return *this;
@@ -165,7 +168,7 @@ Layer& Layer::eval() { return train(false); }
 
 bool Layer::training() const {
   const Run* run = Run::current();
-  return layer_state().training && (run == nullptr || !run->is_inference());
+  return layer_state().is_training() && (run == nullptr || !run->is_inference());
 }
 
 Layer& Layer::to(Device device) {

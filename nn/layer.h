@@ -123,6 +123,10 @@ class Layer {
   /// Returns a copy of `value` that is saved and moved with the layer, but not trained. Update it in place.
   Tensor add_buffer(const std::string& name, const Tensor& value);
 
+  /// Promises, from a constructor, that the ops which `forward` runs depend on nothing but its inputs' shapes, the
+  /// mode and Settings. `fit` then captures its steps. A subclass has to make the promise anew.
+  void declare_static();
+
  private:
   friend class detail::Run;
 

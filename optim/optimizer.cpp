@@ -2,7 +2,9 @@
 
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/recording.h>
 #include <reel/core/ops/creation.h>
+#include <reel/core/setting.h>
 #include <reel/optim/internal/algorithm.h>
 
 #include <algorithm>
@@ -40,6 +42,7 @@ struct OptimizerState {
   std::vector<Tensor> lr_on_devices;
   std::vector<Tracked> tracked;
   std::vector<Group> plan;
+  Setting revision;  // of `tracked`, so that a captured step notices other parameters
 };
 
 void expect_not_negative(const char* who, const char* option, double value) {
@@ -146,12 +149,14 @@ Optimizer& Optimizer::operator=(const Optimizer& other) = default;
 Optimizer::~Optimizer() = default;
 
 void Optimizer::zero_grad() {
+  state_->revision.get();
   for (const Tracked& tracked : state_->tracked) tracked.parameter.set_grad({});
 }
 
 void Optimizer::step() {
   OptimizerState& self = *state_;
   expect_parameters(self);
+  self.revision.get();
   if (!hand_over_gradients(self)) {
     make_plan(self);
     hand_over_gradients(self);
@@ -165,6 +170,7 @@ void Optimizer::step() {
 double Optimizer::lr() const { return state_->lr; }
 
 void Optimizer::set_lr(double lr) {
+  reel::detail::expect_not_recording("set_lr");
   detail::expect_not_negative(state_->algorithm->name(), "lr", lr);
   for (const Tensor& copy : state_->lr_on_devices) copy.fill_(lr);
   state_->lr = lr;
@@ -203,6 +209,7 @@ void Optimizer::set_parameters(const Parameters& parameters) {
   }
   drop_plan(self);
   self.tracked = std::move(tracked);
+  self.revision.set(self.revision.get() + 1);
 }
 
 TensorDict Optimizer::state_dict() const {

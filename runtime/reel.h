@@ -6,6 +6,9 @@
 #include <reel/core/core.h>
 #include <reel/core/dispatch.h>
 #include <reel/data/data.h>
+#include <reel/graph/capture.h>
+#include <reel/graph/graph.h>
+#include <reel/graph/session.h>
 #include <reel/io/io.h>
 #include <reel/nn/nn.h>
 #include <reel/optim/optim.h>

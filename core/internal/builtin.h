@@ -17,6 +17,7 @@ std::vector<Op> comparison_ops();
 std::vector<Op> convolution_ops();
 std::vector<Op> copy_ops();
 std::vector<Op> creation_ops();
+std::vector<Op> fused_ops();
 std::vector<Op> joining_ops();
 std::vector<Op> loss_ops();
 std::vector<Op> math_ops();
@@ -38,6 +39,8 @@ struct OpName {
 };
 
 const Op& find_builtin(const char* name);
+/// reel's own ops, without those that users have declared.
+const std::vector<const Op*>& builtin_ops();
 
 /// `op<"relu">()` looks the name up once.
 template <OpName Name>

@@ -2,6 +2,7 @@
 
 #include <reel/core/internal/block_pool.h>
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/trace.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -176,6 +177,8 @@ Tensor alias_of(const TensorImpl& tensor) {
   alias->strides = tensor.strides;
   alias->storage = tensor.storage;
   if (tensor.storage != nullptr) add_reference(tensor.storage->references);
+  alias->origin = tensor.origin;
+  if (tensor.origin != nullptr) add_reference(tensor.origin);
   return result;
 }
 

@@ -1,5 +1,6 @@
 // The shape rule and the type promotion that all pointwise ops share.
 #include <reel/core/internal/builtin.h>
+#include <reel/core/internal/trace.h>
 
 #include <array>
 #include <optional>
@@ -94,6 +95,8 @@ Op fused_pointwise(const char* name, int inputs, const char* formula, Outputs (*
 
 Tensor number(Scalar value, DType beside) {
   const DType dtype = is_floating(beside) ? widened(beside) : value.dtype();
+  if (value.is_symbolic()) [[unlikely]]
+    return traced_size(value.size(), dtype);
   Tensor result = host_tensor({}, dtype);
   void* data = result.impl().storage->handle;
   switch (dtype) {

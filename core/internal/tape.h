@@ -11,6 +11,10 @@ void record(const Call& call, Outputs& outputs);
 /// Gives `tensor` the history of `source`, which has the same shape and dtype and is no leaf that requires a gradient.
 void take_history(TensorImpl& tensor, const TensorImpl& source);
 
+/// Where a leaf keeps its gradient.
+Tensor& gradient_slot(TensorImpl& leaf);
+bool has_hooks(const TensorImpl& leaf);
+
 void release(Node* node) noexcept;
 void release(Leaf* leaf) noexcept;
 

@@ -10,6 +10,8 @@ namespace reel::detail {
 
 inline constexpr int kBlockClasses = 4;
 
+class Recording;
+
 struct FreeBlock {
   FreeBlock* next;
 };
@@ -18,7 +20,8 @@ struct FreeBlock {
 struct ThreadState {
   bool grad_enabled = true;
   Observer* observer = nullptr;
-  std::uint64_t last_node = 0;  // the number of the latest tape node made here
+  Recording* recording = nullptr;  // one of the observers, while a step is recorded for replay
+  std::uint64_t last_node = 0;     // the number of the latest tape node made here
   FreeBlock* free_blocks[kBlockClasses] = {};
   int room[kBlockClasses] = {};  // how many more blocks each list may take
 };

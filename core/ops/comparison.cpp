@@ -106,7 +106,7 @@ Tensor where(const Tensor& condition, Scalar a, Scalar b) {
   return where(condition, number(a, b.dtype()), number(b, a.dtype()));
 }
 
-bool allclose(const Tensor& a, const Tensor& b, const Tolerance& tolerance) {
+bool allclose(const Tensor& a, const Tensor& b, const Tolerance& tolerance, SourceLine line) {
   broadcast_shapes(a.shape(), b.shape(), "allclose");
   const NoGrad no_grad;
   const DType dtype = a.dtype() == float32 && b.dtype() == float32 ? float32 : float64;
@@ -115,9 +115,11 @@ bool allclose(const Tensor& a, const Tensor& b, const Tolerance& tolerance) {
   const Tensor distance = abs(x - y);
   Tensor close = (x == y) | (isfinite(distance) & (distance <= tolerance.atol + tolerance.rtol * abs(y)));
   if (tolerance.equal_nan) close = close | (isnan(x) & isnan(y));
-  return all(close).item<bool>();
+  return all(close).item<bool>(line);
 }
 
-bool equal(const Tensor& a, const Tensor& b) { return a.shape() == b.shape() && all(a == b).item<bool>(); }
+bool equal(const Tensor& a, const Tensor& b, SourceLine line) {
+  return a.shape() == b.shape() && all(a == b).item<bool>(line);
+}
 
 }  // namespace reel

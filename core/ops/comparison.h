@@ -50,8 +50,9 @@ struct Tolerance {
 };
 
 /// Whether |a - b| <= atol + rtol * |b| everywhere, after broadcasting.
-bool allclose(const Tensor& a, const Tensor& b, const Tolerance& tolerance = {});
+bool allclose(const Tensor& a, const Tensor& b, const Tolerance& tolerance = {},
+              SourceLine line = SourceLine::current());
 /// Whether the shapes and all values are equal.
-bool equal(const Tensor& a, const Tensor& b);
+bool equal(const Tensor& a, const Tensor& b, SourceLine line = SourceLine::current());
 
 }  // namespace reel

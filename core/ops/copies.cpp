@@ -65,7 +65,10 @@ bool has_layout(const Tensor& x, Layout layout) {
   return detail::same_strides(self, wanted);
 }
 
-Tensor with_layout(const Tensor& x, Layout layout) { return has_layout(x, layout) ? x : copy(x, x.dtype(), layout); }
+Tensor with_layout(const Tensor& x, Layout layout) {
+  const bool unknown = x.device().is_meta() && layout != Layout::any;  // a graph decides when it has strides
+  return !unknown && has_layout(x, layout) ? x : copy(x, x.dtype(), layout);
+}
 
 Tensor Tensor::contiguous() const { return with_layout(*this, Layout::contiguous); }
 Tensor Tensor::clone() const { return copy(*this, dtype(), Layout::any); }

@@ -172,9 +172,9 @@ Tensor index_put(const Tensor& x, const std::vector<Tensor>& positions, const Te
   return put(x, ids, values.expand(selected), accumulate);
 }
 
-Tensor nonzero(const Tensor& x) {
+Tensor nonzero(const Tensor& x, SourceLine line) {
   const Tensor mask = x.to(bool_);
-  return apply(op<"nonzero">(), {mask}, {sum(mask).item<std::int64_t>()});
+  return apply(op<"nonzero">(), {mask}, {sum(mask).item<std::int64_t>(line)});
 }
 
 }  // namespace reel

@@ -19,6 +19,6 @@ Tensor gather(const Tensor& x, std::int64_t axis, const Tensor& positions);
 Tensor index_put(const Tensor& x, const std::vector<Tensor>& positions, const Tensor& values, bool accumulate = false);
 
 /// The coordinates of the elements that are not zero, as int64 [count, ndim]. Waits for the device.
-Tensor nonzero(const Tensor& x);
+Tensor nonzero(const Tensor& x, SourceLine line = SourceLine::current());
 
 }  // namespace reel

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/geometry.h>
 #include <reel/core/op.h>
 #include <reel/cpu/elements.h>
 #include <reel/cpu/parallel.h>
@@ -11,6 +12,7 @@ namespace reel::cpu {
 
 void register_convolution();
 void register_copies();
+void register_fused();
 void register_pointwise();
 void register_pooling();
 void register_products();
@@ -21,6 +23,25 @@ void register_softmax();
 void register_updates();
 
 inline void add_kernel(const char* op, const Kernel& kernel) { set_kernel(op, DeviceType::cpu, kernel); }
+
+/// A pointwise op's loops, which its kernel has for a context.
+struct Loops {
+  simd::Loop float32 = nullptr;
+  simd::Loop float64 = nullptr;
+  simd::Loop int64 = nullptr;  ///< None if integers are computed as floats.
+};
+
+inline const Loops& loops_of(const Op& op) {
+  return *static_cast<const Loops*>(op.kernels[static_cast<int>(DeviceType::cpu)].context);
+}
+
+/// Whether a pointwise op's operand lies in memory just as its output does, with no gaps.
+inline bool runs_in_step(const detail::TensorImpl& input, const detail::TensorImpl& out) {
+  // With as many elements as the output, an input is not broadcast, though it may lack leading axes of size 1.
+  return input.numel == out.numel &&
+         ((input.contiguous && out.contiguous) ||
+          (out.dense && input.shape.size() == out.shape.size() && detail::same_strides(input, out)));
+}
 
 using KernelFunction = void (*)(const KernelCall&);
 

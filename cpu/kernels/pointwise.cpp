@@ -12,12 +12,6 @@ namespace {
 
 constexpr int kMostInputs = 3;
 
-struct Loops {
-  simd::Loop float32 = nullptr;
-  simd::Loop float64 = nullptr;
-  simd::Loop int64 = nullptr;  // none if integers are computed as floats
-};
-
 // Integers are rare in hot code, and so get plain loops. They wrap around, as unsigned arithmetic does.
 using Word = std::uint64_t;
 using Integer = std::int64_t;
@@ -98,10 +92,7 @@ bool run_flat(const KernelCall& call, simd::Loop loop) {
   const void* in[kMostInputs] = {};
   for (int i = 0; i < call.inputs.size(); ++i) {
     const detail::TensorImpl& input = call.input(i).impl();
-    // With as many elements as the output, an input is not broadcast, though it may lack leading axes of size 1.
-    const bool in_step = (input.contiguous && out.contiguous) ||
-                         (out.dense && input.shape.size() == out.shape.size() && detail::same_strides(input, out));
-    if (input.dtype != out.dtype || input.numel != out.numel || !in_step) return false;
+    if (input.dtype != out.dtype || !runs_in_step(input, out)) return false;
     in[i] = data_of<T>(call.input(i));
   }
   T* const result = data_of<T>(call.outputs[0]);
@@ -118,7 +109,7 @@ bool run_flat(const KernelCall& call, simd::Loop loop) {
 }
 
 void run_pointwise(const KernelCall& call) {
-  const auto& loops = *static_cast<const Loops*>(call.op.kernels[static_cast<int>(DeviceType::cpu)].context);
+  const Loops& loops = loops_of(call.op);
   const DType dtype = call.outputs[0].dtype();
   if (dtype == float32 && run_flat<float>(call, loops.float32)) return;
   if (dtype == float64 && run_flat<double>(call, loops.float64)) return;

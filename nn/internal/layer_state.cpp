@@ -1,9 +1,11 @@
 #include <reel/nn/internal/layer_state.h>
 
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/tape.h>
 
 #include <cxxabi.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <typeinfo>
 #include <unordered_set>
@@ -65,6 +67,14 @@ void expect_built(const Layer& layer, const char* who) {
   if (const Layer* unbuilt = first_unbuilt(layer)) {
     fail<ValueError>(who, ": ", describe(*unbuilt), " is not built yet; call build(input shape), or run it once");
   }
+}
+
+bool is_static(const Layer& layer) {
+  const LayerState& state = layer.layer_state();
+  const auto has_hooks = [](const TensorDict::Entry& entry) { return reel::detail::has_hooks(entry.second.impl()); };
+  return state.static_type != nullptr && *state.static_type == typeid(layer) &&
+         std::ranges::none_of(state.parameters, has_hooks) &&
+         std::ranges::all_of(state.children, [](const Child& child) { return is_static(*child.layer); });
 }
 
 TensorDict built_parameters(const Layer& layer) {

@@ -1,6 +1,7 @@
 // What a Layer holds. It lives on the heap, so that children can point to their parent across a move.
 #pragma once
 
+#include <reel/core/setting.h>
 #include <reel/nn/layer.h>
 
 #include <atomic>
@@ -8,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <typeinfo>
 #include <vector>
 
 namespace reel::nn::detail {
@@ -32,6 +34,16 @@ struct Child {
 };
 
 struct LayerState {
+  LayerState() = default;
+  LayerState(const LayerState&) = delete;
+  LayerState& operator=(const LayerState&) = delete;
+  ~LayerState() { note_change(); }
+
+  bool is_training() const { return training.get() != 0; }
+  void set_training(bool enabled) const { training.set(enabled ? 1 : 0); }
+  /// Has a captured step that ran this layer recorded anew.
+  void note_change() const { revision.set(revision.get() + 1); }
+
   LayerState* parent = nullptr;
   std::string name;  // in the parent
   std::vector<Child> children;
@@ -39,8 +51,10 @@ struct LayerState {
   std::vector<TensorDict::Entry> buffers;
 
   bool initialized = true;  // false while a lazy layer lacks its own parameters
-  bool training = true;
-  bool mode_chosen = false;  // by train() or eval(), as opposed to the default
+  Setting training = Setting(1);
+  Setting revision;
+  const std::type_info* static_type = nullptr;  // the class that has declared itself static
+  bool mode_chosen = false;                     // by train() or eval(), as opposed to the default
   Placement placement;
 
   // The inputs of `build` or of the first call. The flag comes last, since threads may share a model for inference.
@@ -63,6 +77,9 @@ std::string describe(const Layer& layer);
 const Layer* first_unbuilt(const Layer& layer);
 /// A ValueError that names the first unbuilt layer, if there is one.
 void expect_built(const Layer& layer, const char* who);
+
+/// Whether the layer and all inside it have declared themselves static, and no parameter has a hook.
+bool is_static(const Layer& layer);
 
 /// The parameters that exist so far, each once.
 TensorDict built_parameters(const Layer& layer);

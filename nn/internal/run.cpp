@@ -39,7 +39,7 @@ bool holds_weights(const Layer& layer) {
 
 void follow_mode(Layer& layer, bool training) {
   LayerState& state = layer.layer_state();
-  if (!state.mode_chosen && state.training != training) state.training = training;
+  if (!state.mode_chosen && state.is_training() != training) state.set_training(training);
   for (const Child& child : state.children) follow_mode(*child.layer, training);
 }
 
@@ -126,8 +126,8 @@ Tensor Run::forward(Borrowed<Tensor> inputs) {
   const LayerState& state = model_.layer_state();
   if (inputs.size() == 0) fail<ValueError>(type_name(model_), ": there is no input");
   // Unfamiliar inputs may fail halfway through the model, after earlier layers have updated their statistics.
-  const bool may_need_undoing =
-      is_rehearsal() || !state.has_example || (!is_inference() && state.training && !resembles(state.example, inputs));
+  const bool may_need_undoing = is_rehearsal() || !state.has_example ||
+                                (!is_inference() && state.is_training() && !resembles(state.example, inputs));
   if (may_need_undoing) [[unlikely]] {
     safeguard();
     if (safeguard_->example.empty()) {
@@ -151,7 +151,7 @@ void Run::check_membership(Layer& layer) const {
     fail<ValueError>("a ", type_name(layer), " is called inside a model but was never added to it, so it would be ",
                      "neither trained nor saved; make it a child with add(\"name\", ...)");
   }
-  follow_mode(layer, running_->training);  // so that a Dropout that was not added still stops in evaluation
+  follow_mode(layer, running_->is_training());  // so that a Dropout that was not added still stops in evaluation
 }
 
 void Run::prepare(Layer& layer, Borrowed<Tensor> inputs) {

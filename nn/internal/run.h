@@ -94,6 +94,7 @@ Tensor Run::enter(Layer& layer, Borrowed<Tensor> inputs, const Compute& compute)
   if (outer != nullptr && state.parent != outer) [[unlikely]]
     check_membership(layer);
   running_ = &state;
+  state.revision.get();  // for a step that is being recorded
   try {
     if (!state.initialized) [[unlikely]]
       prepare(layer, inputs);

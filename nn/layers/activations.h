@@ -9,36 +9,54 @@ namespace reel::nn {
 
 /// max(x, 0). In a Sequential, it is fused into a Dense or Conv2D just before it.
 class ReLU : public Layer {
+ public:
+  ReLU() { declare_static(); }
+
  protected:
   Tensor forward(const Tensor& x) override;
 };
 
 /// x times the normal distribution function of x, in its exact form.
 class GELU : public Layer {
+ public:
+  GELU() { declare_static(); }
+
  protected:
   Tensor forward(const Tensor& x) override;
 };
 
 /// x * sigmoid(x).
 class SiLU : public Layer {
+ public:
+  SiLU() { declare_static(); }
+
  protected:
   Tensor forward(const Tensor& x) override;
 };
 
 /// log(1 + exp(x)).
 class Softplus : public Layer {
+ public:
+  Softplus() { declare_static(); }
+
  protected:
   Tensor forward(const Tensor& x) override;
 };
 
 /// 1 / (1 + exp(-x)). Losses take logits, so a model seldom needs to end in it.
 class Sigmoid : public Layer {
+ public:
+  Sigmoid() { declare_static(); }
+
  protected:
   Tensor forward(const Tensor& x) override;
 };
 
 /// The hyperbolic tangent.
 class Tanh : public Layer {
+ public:
+  Tanh() { declare_static(); }
+
  protected:
   Tensor forward(const Tensor& x) override;
 };
@@ -46,7 +64,7 @@ class Tanh : public Layer {
 /// x where it is positive, and `negative_slope * x` elsewhere.
 class LeakyReLU : public Layer {
  public:
-  explicit LeakyReLU(double negative_slope = 0.01) : negative_slope_(negative_slope) {}
+  explicit LeakyReLU(double negative_slope = 0.01) : negative_slope_(negative_slope) { declare_static(); }
 
  protected:
   Tensor forward(const Tensor& x) override;
@@ -58,7 +76,7 @@ class LeakyReLU : public Layer {
 /// x where it is positive, and `alpha * (exp(x) - 1)` elsewhere.
 class ELU : public Layer {
  public:
-  explicit ELU(double alpha = 1.0) : alpha_(alpha) {}
+  explicit ELU(double alpha = 1.0) : alpha_(alpha) { declare_static(); }
 
  protected:
   Tensor forward(const Tensor& x) override;
@@ -70,7 +88,7 @@ class ELU : public Layer {
 /// Probabilities along an axis. Losses take logits, so a model seldom needs to end in it.
 class Softmax : public Layer {
  public:
-  explicit Softmax(std::int64_t axis = -1) : axis_(axis) {}
+  explicit Softmax(std::int64_t axis = -1) : axis_(axis) { declare_static(); }
 
  protected:
   Tensor forward(const Tensor& x) override;
@@ -82,7 +100,7 @@ class Softmax : public Layer {
 /// The logarithm of Softmax, computed stably.
 class LogSoftmax : public Layer {
  public:
-  explicit LogSoftmax(std::int64_t axis = -1) : axis_(axis) {}
+  explicit LogSoftmax(std::int64_t axis = -1) : axis_(axis) { declare_static(); }
 
  protected:
   Tensor forward(const Tensor& x) override;

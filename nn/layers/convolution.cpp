@@ -9,6 +9,7 @@ namespace reel::nn {
 
 Conv2D::Conv2D(std::int64_t filters, const Ints& kernel_size, const Conv2DOptions& options)
     : filters_(filters), kernel_size_(kernel_size), options_(options) {
+  declare_static();
   detail::expect_at_least("Conv2D", "filters", filters, 1);
   detail::expect_at_least("Conv2D", "groups", options.groups, 1);
   detail::expect_height_and_width("Conv2D", "kernel_size", kernel_size, 1);

@@ -8,6 +8,7 @@
 namespace reel::nn {
 
 Dense::Dense(std::int64_t units, const DenseOptions& options) : units_(units), options_(options) {
+  declare_static();
   detail::expect_at_least("Dense", "units", units, 1);
 }
 

@@ -5,7 +5,10 @@
 
 namespace reel::nn {
 
-Dropout::Dropout(double p) : p_(p) { detail::expect_fraction("Dropout", "p", p); }
+Dropout::Dropout(double p) : p_(p) {
+  declare_static();
+  detail::expect_fraction("Dropout", "p", p);
+}
 
 Tensor Dropout::forward(const Tensor& x) { return dropout(x, p_, training()); }
 

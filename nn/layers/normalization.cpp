@@ -9,6 +9,7 @@
 namespace reel::nn {
 
 BatchNorm::BatchNorm(const BatchNormLayerOptions& options) : options_(options) {
+  declare_static();
   detail::expect_fraction("BatchNorm", "momentum", options.momentum);
   detail::expect_at_least("BatchNorm", "eps", options.eps, 0);
 }
@@ -42,6 +43,7 @@ Tensor BatchNorm::forward(const Tensor& x) {
 }
 
 LayerNorm::LayerNorm(const LayerNormOptions& options) : options_(options) {
+  declare_static();
   detail::expect_at_least("LayerNorm", "axes", options.axes, 1);
   detail::expect_at_least("LayerNorm", "eps", options.eps, 0);
 }

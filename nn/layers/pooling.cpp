@@ -14,12 +14,14 @@ void check_pooling(const char* who, const Ints& window, const PoolOptions& optio
 }  // namespace
 
 MaxPool2D::MaxPool2D(const Ints& window, const PoolOptions& options) : window_(window), options_(options) {
+  declare_static();
   check_pooling("MaxPool2D", window, options);
 }
 
 Tensor MaxPool2D::forward(const Tensor& x) { return max_pool2d(x, window_, options_); }
 
 AvgPool2D::AvgPool2D(const Ints& window, const PoolOptions& options) : window_(window), options_(options) {
+  declare_static();
   check_pooling("AvgPool2D", window, options);
 }
 

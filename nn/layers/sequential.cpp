@@ -12,7 +12,7 @@ namespace reel::nn {
 
 using detail::Run;
 
-Sequential::Sequential() = default;
+Sequential::Sequential() { declare_static(); }
 Sequential::Sequential(Sequential&& other) noexcept = default;
 Sequential& Sequential::operator=(Sequential&& other) noexcept = default;
 Sequential::~Sequential() = default;
