@@ -1,7 +1,7 @@
 #include <reel/cpu/blas.h>
 
 #include <cblas.h>
-#include <omp.h>
+#include <reel/cpu/openmp.h>
 
 #include <algorithm>
 #include <climits>

@@ -1,8 +1,8 @@
 #include <reel/cpu/parallel.h>
 
-#include <omp.h>
 #include <reel/core/threads.h>
 #include <reel/cpu/float_mode.h>
+#include <reel/cpu/openmp.h>
 
 namespace reel::cpu {
 
