@@ -1,5 +1,16 @@
 reel_add_tests(ops)
 
+# The table without its suites, which the parity check runs too.
+get_target_property(suite_sources test_ops SOURCES)
+set(table_sources ${suite_sources})
+list(FILTER table_sources EXCLUDE REGEX "(suites?|_test)\\.cpp$")
+list(REMOVE_ITEM suite_sources ${table_sources})
+set_property(TARGET test_ops PROPERTY SOURCES ${suite_sources})
+add_library(op_table OBJECT ${table_sources})
+target_link_libraries(op_table PUBLIC test_support)
+target_link_libraries(test_ops PRIVATE op_table)
+reel_set_warnings(op_table)
+
 # These hold the loops over every element, and are too slow unoptimised.
 set_source_files_properties(array.cpp placement.cpp trial.cpp references.cpp product_sweep_test.cpp
                             PROPERTIES COMPILE_OPTIONS -O2)

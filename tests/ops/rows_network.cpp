@@ -20,7 +20,7 @@ Row& add_loss(Table& table, const std::string& name, Tensor (*function)(T, T, co
               Array (*of_each_sample)(A)) {
   const auto reference = [=](A x, P p) {
     const Array losses = of_each_sample(x);
-    return p[0] == kNone ? losses : reduce(losses, {}, false, p[0] == kMean ? plain::average : plain::total);
+    return p[0] == kNone ? losses : reduce(losses, Sizes{}, false, p[0] == kMean ? plain::average : plain::total);
   };
   return table.add(
                   name, [=](X x, P p) { return function(x[0], x[1], {static_cast<Reduction>(p[0])}); }, reference)

@@ -66,7 +66,7 @@ void add_samples_of_none(Row& row) { row.sample({in({0, 3})}, {0, 0}).sample({in
 Row& of_whole(Table& table, const std::string& name, Tensor (*function)(T), Formula formula) {
   Row& row = table.add(
       name + " of all", [=](X x, P) { return function(x[0]); },
-      [=](A x, P) { return reduce(x[0], {}, false, formula); });
+      [=](A x, P) { return reduce(x[0], Sizes{}, false, formula); });
   for (const Sizes& shape : {Sizes{2, 3}, {}, {17}, {2, 3, 5, 7}, {263, 271}}) row.sample({in(shape)});
   return row.within(kExact)
       .sample({in({19, 37}).tied()})
