@@ -53,7 +53,10 @@ struct Driver : Library {
   REEL_FUNCTION(cuCtxPushCurrent);
   REEL_FUNCTION(cuCtxPopCurrent);
   REEL_FUNCTION(cuStreamCreate);
+  REEL_FUNCTION(cuStreamDestroy);
   REEL_FUNCTION(cuStreamSynchronize);
+  REEL_FUNCTION(cuStreamBeginCapture);
+  REEL_FUNCTION(cuStreamEndCapture);
   REEL_FUNCTION(cuEventCreate);
   REEL_FUNCTION(cuEventRecord);
   REEL_FUNCTION(cuEventQuery);
@@ -66,6 +69,10 @@ struct Driver : Library {
   REEL_FUNCTION(cuModuleLoadData);
   REEL_FUNCTION(cuModuleGetFunction);
   REEL_FUNCTION(cuLaunchKernel);
+  REEL_FUNCTION(cuGraphInstantiateWithFlags);
+  REEL_FUNCTION(cuGraphLaunch);
+  REEL_FUNCTION(cuGraphDestroy);
+  REEL_FUNCTION(cuGraphExecDestroy);
 };
 
 struct Nvrtc : Library {

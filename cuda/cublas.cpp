@@ -168,6 +168,28 @@ struct Plan {
   cublasLtMatmulHeuristicResult_t choice = {};
 };
 
+struct Multiplication {
+  cublasLtHandle_t handle;
+  std::shared_ptr<const Plan> plan;
+  Product p;
+  gpu::Buffer workspace;
+  double scale;
+
+  void operator()(CUstream stream) const {
+    set<void*>(lt().cublasLtMatmulDescSetAttribute, plan->operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+               pointer_to(p.bias));
+    const auto narrow_scale = static_cast<float>(scale);
+    const void* alpha = p.dtype == float64 ? static_cast<const void*>(&scale) : &narrow_scale;
+    const double beta = 0;  // also a float's zero
+    const std::size_t bytes = plan->choice.workspaceSize;
+    void* c = pointer_to(p.c.data);
+    check(lt().cublasLtMatmul(handle, plan->operation.get(), alpha, pointer_to(p.b.data), plan->left.get(),
+                              pointer_to(p.a.data), plan->right.get(), &beta, c, plan->out.get(), c, plan->out.get(),
+                              &plan->choice.algo, bytes != 0 ? pointer_to(workspace) : nullptr, bytes, stream),
+          "multiply");
+  }
+};
+
 Product without_relu(Product product) {
   product.relu = false;
   return product;
@@ -185,7 +207,7 @@ class Cublas final : public Vendor<Product> {
   explicit Cublas(const Setting& setting) : setting_(setting) { check(lt().cublasLtCreate(&handle_), "start"); }
 
   std::optional<std::size_t> workspace_for(const Product& product) override {
-    const Plan* plan = plan_for(product);
+    const Shared plan = plan_for(product);
     if (plan == nullptr) return std::nullopt;
     const std::size_t bytes = plan->choice.workspaceSize;
     const std::optional<std::size_t> unfused = product.relu ? workspace_for(without_relu(product)) : bytes;
@@ -194,22 +216,24 @@ class Cublas final : public Vendor<Product> {
 
   void run(const Product& p, gpu::Buffer workspace) override {
     if (!p.relu || relu_keeps_nan(p, workspace)) {
-      multiply(p, workspace, 1);
+      setting_.submit(multiplication(p, workspace, 1));
       return;
     }
-    multiply(without_relu(p), workspace, 1);
+    setting_.submit(multiplication(without_relu(p), workspace, 1));
     const gpu::View c{p.c.data, p.dtype, {p.batches, p.m, p.n}, {p.c.batch_stride, p.c.row_stride, 1}};
     gpu::add_bias(gpu::queue_of(setting_.device), c, {{}, p.dtype, {}, {}}, true);
   }
 
  private:
-  // Null if cuBLAS cannot serve. A plan lasts until the next call.
-  const Plan* plan_for(const Product& product) {
+  using Shared = std::shared_ptr<const Plan>;
+
+  // Null if cuBLAS cannot serve.
+  Shared plan_for(const Product& product) {
     const std::optional<Problem> problem = problem_of(product);
     if (!problem) return nullptr;
-    if (const auto found = plans_.find(*problem); found != plans_.end()) return found->second.get();
+    if (const auto found = plans_.find(*problem); found != plans_.end()) return found->second;
     if (plans_.size() == kMostPlans) plans_.clear();
-    const Plan* plan = plans_.emplace(*problem, make_plan(*problem)).first->second.get();
+    Shared plan = plans_.emplace(*problem, make_plan(*problem)).first->second;
     logging::debug(message("cuda: cuBLAS ", plan != nullptr ? "takes" : "declines", " the ", product.dtype, " product ",
                            Shape{product.batches, product.m, product.n, product.k}));
     return plan;
@@ -229,42 +253,39 @@ class Cublas final : public Vendor<Product> {
     return plan;
   }
 
-  const Plan& accepted(const Product& product) {
-    const Plan* plan = plan_for(product);
+  Shared accepted(const Product& product) {
+    Shared plan = plan_for(product);
     if (plan == nullptr) fail<DeviceError>("cuda: cuBLAS declines a product that it had taken");
-    return *plan;
+    return plan;
   }
 
-  void multiply(const Product& p, gpu::Buffer workspace, double scale) {
-    const Plan& plan = accepted(p);
-    set<void*>(lt().cublasLtMatmulDescSetAttribute, plan.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
-               pointer_to(p.bias));
-    const auto narrow_scale = static_cast<float>(scale);
-    const void* alpha = p.dtype == float64 ? static_cast<const void*>(&scale) : &narrow_scale;
-    const double beta = 0;  // also a float's zero
-    const std::size_t bytes = plan.choice.workspaceSize;
-    void* c = pointer_to(p.c.data);
-    check(lt().cublasLtMatmul(handle_, plan.operation.get(), alpha, pointer_to(p.b.data), plan.left.get(),
-                              pointer_to(p.a.data), plan.right.get(), &beta, c, plan.out.get(), c, plan.out.get(),
-                              &plan.choice.algo, bytes != 0 ? pointer_to(workspace) : nullptr, bytes,
-                              setting_.stream.get()),
-          "multiply");
+  Multiplication multiplication(const Product& p, gpu::Buffer workspace, double scale) {
+    return {handle_, accepted(p), p, workspace, scale};
   }
 
   // reel's relu(NaN) is NaN, and cuBLAS does not say what its own gives. So each algorithm is tried once, scaled by
   // NaN.
-  bool relu_keeps_nan(const Product& product, gpu::Buffer workspace) {
-    const std::pair key(product.dtype, std::to_array(accepted(product).choice.algo.data));
+  bool relu_keeps_nan(Product p, gpu::Buffer workspace) {
+    const std::pair key(p.dtype, std::to_array(accepted(p)->choice.algo.data));
     if (const auto found = keeps_nan_.find(key); found != keeps_nan_.end()) return found->second;
-    multiply(product, workspace, std::numeric_limits<double>::quiet_NaN());
+    const auto release = [&](void* block) { setting_.runtime.free(block); };
+    std::unique_ptr<void, decltype(release)> spare(nullptr, release);
+    if (gpu::Keeper::of(setting_.runtime) != nullptr) {
+      // Until the kept launches run, the output's memory may hold something else that they need.
+      const int64_t offset = p.c.data.offset % 256;
+      spare.reset(setting_.runtime.allocate(offset + p.batches * p.m * p.n * size_of(p.dtype)));
+      if (spare == nullptr) return false;
+      p.c.data = {spare.get(), offset};
+    }
+    multiplication(p, workspace, std::numeric_limits<double>::quiet_NaN())(setting_.stream.get());
     std::uint64_t first = 0;
-    setting_.stream.download(&first, product.c.data, size_of(product.dtype));
-    return keeps_nan_[key] = is_nan(first, product.dtype);
+    setting_.stream.download(&first, p.c.data, size_of(p.dtype));
+    return keeps_nan_[key] = is_nan(first, p.dtype);
   }
 
   Setting setting_;
   cublasLtHandle_t handle_ = nullptr;
-  std::map<Problem, std::unique_ptr<Plan>> plans_;
+  std::map<Problem, Shared> plans_;
   std::map<std::pair<DType, std::array<std::uint64_t, 8>>, bool> keeps_nan_;
 };
 

@@ -281,13 +281,13 @@ class Cudnn final : public Vendor<Convolution> {
 
   // The bias and the activation are left to our kernel, whose ReLU is known to keep NaN.
   std::optional<std::size_t> workspace_for(const Convolution& c) override {
-    const Plan* plan = c.bias.handle == nullptr && !c.relu ? plan_for(c) : nullptr;
+    const Shared plan = c.bias.handle == nullptr && !c.relu ? plan_for(c) : nullptr;
     if (plan == nullptr) return std::nullopt;
     return reordered_bytes(c) + plan->workspace_bytes;
   }
 
   void run(const Convolution& c, gpu::Buffer workspace) override {
-    const Plan* plan = plan_for(c);
+    const Shared plan = plan_for(c);
     if (plan == nullptr) fail<DeviceError>("cuda: cuDNN declines a convolution that it had taken");
     gpu::Queue& queue = gpu::queue_of(setting_.device);
     const Sizes stride = channels_last(sizes_of(c.weight));
@@ -302,20 +302,31 @@ class Cudnn final : public Vendor<Convolution> {
     memory.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR,
                plan->workspace_bytes != 0 ? pointer_to(workspace + reordered_bytes(c)) : nullptr);
     check(memory.finalize());
-    check(dnn().cudnnBackendExecute(handle_, plan->execution.get(), memory.get()), "convolve");
+    setting_.submit([this, plan, memory](CUstream stream) { execute(*plan, memory, stream); });
     if (writes_weight) gpu::copy(queue, c.weight, weight);
   }
 
  private:
-  // Null if cuDNN cannot serve. A plan lasts until the next call.
-  const Plan* plan_for(const Convolution& c) {
+  using Shared = std::shared_ptr<const Plan>;
+
+  // The handle is never left on a stream that is only there for a capture.
+  void execute(const Plan& plan, const Descriptor& memory, CUstream stream) const {
+    CUstream usual = setting_.stream.get();
+    if (stream != usual) check(dnn().cudnnSetStream(handle_, stream), "take the stream");
+    const cudnnStatus_t status = dnn().cudnnBackendExecute(handle_, plan.execution.get(), memory.get());
+    if (stream != usual) check(dnn().cudnnSetStream(handle_, usual), "take the stream");
+    check(status, "convolve");
+  }
+
+  // Null if cuDNN cannot serve.
+  Shared plan_for(const Convolution& c) {
     const Problem problem = problem_of(c);
-    if (const auto found = plans_.find(problem); found != plans_.end()) return found->second.get();
+    if (const auto found = plans_.find(problem); found != plans_.end()) return found->second;
     if (plans_.size() == kMostPlans) {
       setting_.stream.synchronize();  // a plan may own the code of a queued kernel
       plans_.clear();
     }
-    const Plan* plan = plans_.emplace(problem, fits(problem) ? make_plan(problem) : nullptr).first->second.get();
+    Shared plan = plans_.emplace(problem, fits(problem) ? make_plan(problem) : nullptr).first->second;
     logging::debug(message("cuda: cuDNN ", plan != nullptr ? "takes" : "declines", " pass ", static_cast<int>(c.pass),
                            " of the ", c.x.dtype, " convolution of ", c.x.shape, " by ", c.weight.shape));
     return plan;
@@ -350,7 +361,7 @@ class Cudnn final : public Vendor<Convolution> {
 
   Setting setting_;
   cudnnHandle_t handle_ = nullptr;
-  std::map<Problem, std::unique_ptr<Plan>> plans_;
+  std::map<Problem, Shared> plans_;
 };
 
 }  // namespace

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <reel/cuda/stream.h>
-#include <reel/gpu/vendor.h>
+#include <reel/gpu/launches.h>
 
 #include <memory>
 #include <optional>
@@ -12,8 +12,19 @@ namespace reel::cuda {
 
 struct Setting {
   Device device;
+  gpu::Runtime& runtime;
   const Stream& stream;
   bool allow_tf32 = false;
+
+  /// Makes a library's call on the stream now, or hands it to the thread's Keeper. So it must own all that it uses.
+  template <class Call>
+  void submit(const Call& call) const {
+    if (gpu::Keeper* keeper = gpu::Keeper::of(runtime)) {
+      keeper->launches.emplace_back([call](void* chosen) { call(static_cast<CUstream>(chosen)); });
+    } else {
+      call(stream.get());
+    }
+  }
 };
 
 /// A library on one device. The caller makes the context current, and lets in one thread at a time.

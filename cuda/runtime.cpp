@@ -3,11 +3,11 @@
 #include <reel/core/internal/environment.h>
 #include <reel/core/internal/fail.h>
 #include <reel/core/internal/log.h>
+#include <reel/cuda/launch_graph.h>
 #include <reel/cuda/libraries.h>
 #include <reel/cuda/staging.h>
 
 #include <algorithm>
-#include <climits>
 #include <mutex>
 #include <vector>
 
@@ -20,7 +20,8 @@ class OptionalVendor {
  public:
   using Open = std::unique_ptr<Vendor<Work>> (*)(const Setting&);
 
-  OptionalVendor(const char* work, Open open, const Setting& setting) : work_(work), open_(open), setting_(setting) {}
+  OptionalVendor(const char* work, Open open, const Setting& setting, std::mutex& mutex)
+      : work_(work), open_(open), setting_(setting), mutex_(mutex) {}
 
   std::optional<std::size_t> workspace_for(const Work& work) {
     const std::scoped_lock lock(mutex_);
@@ -46,7 +47,7 @@ class OptionalVendor {
   const char* work_;
   Open open_;
   Setting setting_;
-  std::mutex mutex_;
+  std::mutex& mutex_;
   bool tried_ = false;
   std::unique_ptr<Vendor<Work>> vendor_;
 };
@@ -54,7 +55,7 @@ class OptionalVendor {
 class Runtime final : public gpu::Runtime {
  public:
   Runtime(Device device, const Card& card)
-      : card_(card), stream_(card.handle), setting_{device, stream_, environment("REEL_ALLOW_TF32") == "1"} {}
+      : card_(card), stream_(card.handle), setting_{device, *this, stream_, environment("REEL_ALLOW_TF32") == "1"} {}
 
   const gpu::Limits& limits() const override { return card_.limits; }
 
@@ -119,16 +120,12 @@ class Runtime final : public gpu::Runtime {
   }
 
   void launch(void* kernel, const gpu::Grid& grid, std::span<const gpu::Parameter> parameters) override {
-    std::vector<void*> values(parameters.size());
-    std::ranges::transform(parameters, values.begin(), [](const auto& p) { return const_cast<void*>(p.value); });
-    // Too many groups must reach the driver as too many, and not wrap around.
-    const auto groups = [&](int axis) {
-      return static_cast<unsigned>(std::min<std::int64_t>(grid.groups[axis], UINT_MAX));
-    };
     const Current current(stream_);
-    check(driver().cuLaunchKernel(static_cast<CUfunction>(kernel), groups(0), groups(1), groups(2), grid.group_size[0],
-                                  grid.group_size[1], grid.group_size[2], 0, stream_.get(), values.data(), nullptr),
-          "launch a kernel");
+    launch_kernel(stream_.get(), kernel, grid, parameters);
+  }
+
+  std::unique_ptr<LaunchList> list_of(std::vector<gpu::Launch>&& launches) override {
+    return make_launch_graph(stream_, libraries_mutex_, std::move(launches));
   }
 
   std::optional<std::size_t> workspace_for(const gpu::Product& work) override { return cublas_.workspace_for(work); }
@@ -141,8 +138,9 @@ class Runtime final : public gpu::Runtime {
   Stream stream_;
   Setting setting_;
   Staging staging_{stream_};
-  OptionalVendor<gpu::Product> cublas_{"products", open_cublas, setting_};
-  OptionalVendor<gpu::Convolution> cudnn_{"convolutions", open_cudnn, setting_};
+  std::mutex libraries_mutex_;
+  OptionalVendor<gpu::Product> cublas_{"products", open_cublas, setting_, libraries_mutex_};
+  OptionalVendor<gpu::Convolution> cudnn_{"convolutions", open_cudnn, setting_, libraries_mutex_};
 };
 
 }  // namespace

@@ -2,6 +2,9 @@
 
 #include <reel/core/internal/log.h>
 
+#include <algorithm>
+#include <climits>
+
 namespace reel::cuda {
 
 Stream::Stream(CUdevice device) {
@@ -15,6 +18,18 @@ void Stream::synchronize() const { check(driver().cuStreamSynchronize(stream_), 
 void Stream::download(void* to, gpu::Buffer from, std::size_t bytes) const {
   if (bytes != 0) check(driver().cuMemcpyDtoHAsync(to, address_of(from), bytes, stream_), "copy from the device");
   synchronize();
+}
+
+void launch_kernel(CUstream stream, void* kernel, const gpu::Grid& grid, std::span<const gpu::Parameter> parameters) {
+  std::array<void*, gpu::kParameterBytes / sizeof(std::int32_t)> values;
+  std::ranges::transform(parameters, values.begin(), [](const auto& p) { return const_cast<void*>(p.value); });
+  // Too many groups must reach the driver as too many, and not wrap around.
+  const auto groups = [&](int axis) {
+    return static_cast<unsigned>(std::min<std::int64_t>(grid.groups[axis], UINT_MAX));
+  };
+  check(driver().cuLaunchKernel(static_cast<CUfunction>(kernel), groups(0), groups(1), groups(2), grid.group_size[0],
+                                grid.group_size[1], grid.group_size[2], 0, stream, values.data(), nullptr),
+        "launch a kernel");
 }
 
 Current::Current(const Stream& stream) { check(driver().cuCtxPushCurrent(stream.context_), "select the device"); }

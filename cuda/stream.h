@@ -2,14 +2,14 @@
 #pragma once
 
 #include <reel/cuda/api.h>
-#include <reel/gpu/view.h>
+#include <reel/gpu/runtime.h>
 
 #include <cstdint>
 
 namespace reel::cuda {
 
 /// All of a device's work goes to one stream, so a block may be reused as soon as the host has freed it. It is not
-/// the default stream, which cannot be captured into a graph.
+/// the default stream, which waits for a program's other streams.
 class Stream {
  public:
   /// Uses the device's primary context, as cuBLAS, cuDNN and a program's own CUDA code do.
@@ -35,6 +35,9 @@ class Current {
   Current& operator=(const Current&) = delete;
   ~Current();
 };
+
+/// The context must be current.
+void launch_kernel(CUstream stream, void* kernel, const gpu::Grid& grid, std::span<const gpu::Parameter> parameters);
 
 inline CUdeviceptr address_of(gpu::Buffer buffer) {
   return reinterpret_cast<CUdeviceptr>(buffer.handle) + buffer.offset;

@@ -13,6 +13,10 @@ void Backend::free(int device, void* handle) noexcept { queues_[device].load()->
 std::size_t Backend::capacity(int device) { return queue(device).limits().memory_bytes; }
 void Backend::synchronize(int device) { queue(device).synchronize(); }
 
+std::unique_ptr<LaunchList> Backend::keep_launches(int device, const std::function<void()>& kernels) {
+  return queue(device).keep_launches(kernels);
+}
+
 Queue& Backend::queue(int device) {
   std::atomic<Queue*>& slot = queues_.at(device);
   if (slot == nullptr) {

@@ -19,6 +19,7 @@ class Backend : public reel::Backend {
   void free(int device, void* handle) noexcept final;
   std::size_t capacity(int device) final;
   void synchronize(int device) final;
+  std::unique_ptr<LaunchList> keep_launches(int device, const std::function<void()>& kernels) final;
 
   /// Opens the device on first use.
   Queue& queue(int device);

@@ -6,17 +6,42 @@
 #include <reel/gpu/binary_cache.h>
 #include <reel/gpu/faults.h>
 #include <reel/gpu/kernels/kernels.h>
+#include <reel/gpu/launches.h>
 
 #include <algorithm>
 #include <bit>
 
 namespace reel::gpu {
-namespace {
 
-// What OpenCL promises of every device.
-constexpr std::size_t kParameterBytes = 1024;
+class Queue::KeptList final : public LaunchList {
+ public:
+  KeptList(Queue& queue, Keeper& keeper)
+      : queue_(queue),
+        kernels_(std::ssize(keeper.launches) - std::ranges::count(keeper.launches, nullptr, &Launch::kernel)),
+        takes_faults_(keeper.takes_faults),
+        list_(queue.runtime_.list_of(std::move(keeper.launches))) {}
 
-}  // namespace
+  void launch() override {
+    try {
+      list_->launch();
+    } catch (...) {
+      note_faults();  // some of the kernels may be queued
+      throw;
+    }
+    queue_.launches_ += kernels_;
+    note_faults();
+  }
+
+ private:
+  void note_faults() const {
+    if (takes_faults_) queue_.may_have_fault_ = true;
+  }
+
+  Queue& queue_;
+  std::int64_t kernels_;
+  bool takes_faults_;
+  std::unique_ptr<LaunchList> list_;
+};
 
 Counters Queue::counters() const { return {launches_, waits_, uploads_, uploaded_bytes_, compilations_}; }
 
@@ -80,9 +105,25 @@ void Queue::launch(const Variant& variant, const char* kernel, const Grid& grid,
     }
   }
   if (bytes > kParameterBytes) fail<DeviceError>(kernel, ": ", bytes, " bytes of arguments are too many for a kernel");
+  if (Keeper* keeper = Keeper::of(runtime_)) {
+    keeper->launches.emplace_back(kernel_of(variant, kernel), grid, parameters);
+    keeper->takes_faults |= takes_faults;
+    return;
+  }
   runtime_.launch(kernel_of(variant, kernel), grid, parameters);
   ++launches_;
   if (takes_faults) may_have_fault_ = true;
+}
+
+std::unique_ptr<LaunchList> Queue::keep_launches(const std::function<void()>& kernels) {
+  Keeper keeper(runtime_);
+  kernels();
+  return std::make_unique<KeptList>(*this, keeper);
+}
+
+void Queue::expect_not_keeping() const {
+  if (Keeper::of(runtime_) != nullptr)
+    fail<DeviceError>(device_, ": a kernel in a graph's plan cannot wait for the device, or copy from or to the host");
 }
 
 Buffer Queue::faults() {
@@ -110,18 +151,21 @@ void Queue::throw_recorded_fault() {
 }
 
 void Queue::upload(Buffer to, const void* from, std::size_t bytes) {
+  expect_not_keeping();
   ++uploads_;
   uploaded_bytes_ += static_cast<std::int64_t>(bytes);
   runtime_.upload(to, from, bytes);
 }
 
 void Queue::download(void* to, Buffer from, std::size_t bytes) {
+  expect_not_keeping();
   ++waits_;
   runtime_.download(to, from, bytes);
   throw_recorded_fault();
 }
 
 void Queue::synchronize() {
+  expect_not_keeping();
   ++waits_;
   runtime_.synchronize();
   throw_recorded_fault();

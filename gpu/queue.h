@@ -63,6 +63,9 @@ class Queue {
   /// A variant that uses float64 on a device without it is a DTypeError.
   void launch(const Variant& variant, const char* kernel, const Grid& grid, Borrowed<Argument> arguments);
 
+  /// As in reel::Backend.
+  std::unique_ptr<LaunchList> keep_launches(const std::function<void()>& kernels);
+
   /// Runs work for which a driver or a library allocates, and that can be repeated. If memory runs out, the allocator
   /// gives up its cache for a second try.
   template <class Work>
@@ -84,6 +87,8 @@ class Queue {
   void synchronize();
 
  private:
+  class KeptList;
+
   struct Program {
     void* module = nullptr;
     std::map<std::string, void*, std::less<>> kernels;
@@ -92,6 +97,7 @@ class Queue {
   void* kernel_of(const Variant& variant, const char* name);
   void* module_of(const Variant& variant);
   void throw_recorded_fault();
+  void expect_not_keeping() const;
 
   Device device_;
   Runtime& runtime_;

@@ -1,6 +1,7 @@
 // What the CUDA and OpenCL back ends each implement. Everything else about running on a GPU is shared.
 #pragma once
 
+#include <reel/core/backend.h>
 #include <reel/gpu/vendor.h>
 
 #include <array>
@@ -9,8 +10,14 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace reel::gpu {
+
+struct Launch;
+
+/// What OpenCL promises that every device takes for a kernel.
+inline constexpr std::size_t kParameterBytes = 1024;
 
 struct Limits {
   int group_size = 256;  ///< The most work-items in one group.
@@ -18,7 +25,8 @@ struct Limits {
   std::size_t local_bytes = 32768;
   std::size_t memory_bytes = 0;
   bool has_float64 = true;
-  bool is_gpu = true;  ///< False for a processor that runs a group's items one after another.
+  bool is_gpu = true;                 ///< False for a processor that runs a group's items one after another.
+  bool vendor_minds_offsets = false;  ///< Its library may decline work that it takes at the start of a block.
 };
 
 /// The size of a launch. Keep `groups` under 2^31 along axis 0, and under 65536 along the others.
@@ -62,12 +70,15 @@ class Runtime {
   virtual void* find_kernel(void* module, const char* name) = 0;
   /// Queues a kernel and does not wait. No count in the grid is zero.
   virtual void launch(void* kernel, const Grid& grid, std::span<const Parameter> parameters) = 0;
+  /// What queues these each time that it is asked; by default, one by one.
+  virtual std::unique_ptr<LaunchList> list_of(std::vector<Launch>&& launches);
 
   /// The bytes of workspace with which a vendor's library will do this work; nothing if it declines, and the portable
-  /// kernel is to run. The output's buffer may still be null here: it will be the start of a new block.
+  /// kernel is to run. The output's buffer may still be null here: it will lie a multiple of 256 bytes into a block.
   virtual std::optional<std::size_t> workspace_for(const Product& /*product*/) { return std::nullopt; }
   virtual std::optional<std::size_t> workspace_for(const Convolution& /*convolution*/) { return std::nullopt; }
-  /// Queues work that `workspace_for` accepted. The workspace is the start of a block.
+  /// Queues work that `workspace_for` accepted, or hands it to the thread's Keeper. The workspace is the start of a
+  /// block.
   virtual void multiply(const Product& /*product*/, Buffer /*workspace*/) {}
   virtual void convolve(const Convolution& /*convolution*/, Buffer /*workspace*/) {}
 };

@@ -44,12 +44,18 @@ Variant& Variant::dtype(std::string_view name, DType dtype) {
 
 Variant& Variant::wide(bool is_wide) { return is_wide ? define("WIDE", 1) : *this; }
 
+Variant& Variant::end_with(std::string_view text) {
+  key_.append("\n").append(text);
+  return *this;
+}
+
 std::string Variant::source() const {
   std::string macros = message("#define HAS_FLOAT64 ", uses_float64_ ? 1 : 0, "\n");
   std::string files = text_of("prelude");
   for (std::string_view rest = key_; !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find('\n'));
     rest.remove_prefix(line.size() + 1);
+    if (line.empty()) return message(macros, files, "#line 1 \"gpu_source\"\n", rest, "\n");
     if (line.find(' ') == std::string_view::npos) {
       files += text_of(line);
     } else {

@@ -18,6 +18,9 @@ class Variant {
   /// `file` names gpu/kernels/FILE.cl.
   explicit Variant(std::string_view file) { include(file); }
 
+  /// Only the prelude, to be followed by `end_with`.
+  Variant() = default;
+
   /// Adds another file after those so far.
   Variant& include(std::string_view file);
   /// `name` may have parameters, as in "STEP(a, b)". The text is one line.
@@ -27,6 +30,8 @@ class Variant {
   Variant& dtype(std::string_view name, DType dtype);
   /// Makes `index_t` 64 bits wide instead of 32.
   Variant& wide(bool is_wide);
+  /// Puts a user's source after the files. Nothing may be added after it.
+  Variant& end_with(std::string_view text);
 
   /// Tells variants apart, and names one in a message.
   const std::string& key() const { return key_; }
@@ -35,7 +40,7 @@ class Variant {
   std::string source() const;
 
  private:
-  std::string key_;  // one line for each file and macro
+  std::string key_;  // one line for each file and macro; then an empty one, and a user's source
   bool uses_float64_ = false;
 };
 

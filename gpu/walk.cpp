@@ -16,14 +16,6 @@ Ints all_axes(const Shape& shape) {
   return axes;
 }
 
-// Granlund and Montgomery, "Division by Invariant Integers using Multiplication" (1994), figure 4.1.
-void prepare_division(Walk::Axis& axis) {
-  if (axis.size > INT32_MAX) return;
-  const auto size = static_cast<std::uint64_t>(axis.size);
-  axis.shift = std::bit_width(size - 1);
-  axis.multiplier = static_cast<std::uint32_t>((((std::uint64_t{1} << axis.shift) - size) << 32) / size + 1);
-}
-
 std::optional<Walk> merge_axes(const Shape& shape, const Strides& strides, const Ints& axes) {
   Walk walk;
   Walk::Axis* last = walk.axes;
@@ -46,6 +38,14 @@ std::optional<Walk> merge_axes(const Shape& shape, const Strides& strides, const
 }
 
 }  // namespace
+
+// Granlund and Montgomery, "Division by Invariant Integers using Multiplication" (1994), figure 4.1.
+void prepare_division(Walk::Axis& axis) {
+  if (axis.size > INT32_MAX) return;
+  const auto size = static_cast<std::uint64_t>(axis.size);
+  axis.shift = std::bit_width(size - 1);
+  axis.multiplier = static_cast<std::uint32_t>((((std::uint64_t{1} << axis.shift) - size) << 32) / size + 1);
+}
 
 bool fits_walk(const Shape& shape, const Strides& strides) { return fits_walk(shape, strides, all_axes(shape)); }
 

@@ -23,6 +23,9 @@ struct Walk {
   std::int64_t rank = 1;
 };
 
+/// Sets `multiplier` and `shift` from `size`.
+void prepare_division(Walk::Axis& axis);
+
 /// Whether at most kWalkRank axes are left after merging. If not, `copy` the operand to scratch first.
 bool fits_walk(const Shape& shape, const Strides& strides);
 bool fits_walk(const Shape& shape, const Strides& strides, const Ints& axes);

@@ -41,7 +41,8 @@ Hardware hardware_of(cl_platform_id platform, cl_device_id id) {
                  .local_bytes = device_info<cl_ulong>(id, CL_DEVICE_LOCAL_MEM_SIZE),
                  .memory_bytes = device_info<cl_ulong>(id, CL_DEVICE_GLOBAL_MEM_SIZE),
                  .has_float64 = text(CL_DEVICE_EXTENSIONS).find("cl_khr_fp64") != std::string::npos,
-                 .is_gpu = (type & CL_DEVICE_TYPE_GPU) != 0 && (type & CL_DEVICE_TYPE_CPU) == 0}};
+                 .is_gpu = (type & CL_DEVICE_TYPE_GPU) != 0 && (type & CL_DEVICE_TYPE_CPU) == 0,
+                 .vendor_minds_offsets = true}};
 }
 
 class OpenClBackend final : public gpu::Backend {

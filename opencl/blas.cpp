@@ -120,8 +120,10 @@ std::optional<std::size_t> blas_workspace(cl_command_queue queue, const gpu::Pro
   const auto query = product.dtype == float32 ? library().floats.workspace : library().doubles.workspace;
   const std::scoped_lock lock(library().mutex);
   std::size_t bytes = 0;
-  if (query(CLBlastLayoutRowMajor, a.transpose, b.transpose, product.m, product.n, product.k, a.offset, a.leading,
-            b.offset, b.leading, c.offset, c.leading, &queue, &bytes) != CLBlastSuccess) {
+  // It copies any operand that has an offset, and in a graph's arena each of them may come to have one.
+  constexpr std::size_t kOffset = 1;
+  if (query(CLBlastLayoutRowMajor, a.transpose, b.transpose, product.m, product.n, product.k, kOffset, a.leading,
+            kOffset, b.leading, kOffset, c.leading, &queue, &bytes) != CLBlastSuccess) {
     return std::nullopt;
   }
   return bytes;

@@ -1,6 +1,7 @@
 #include <reel/opencl/runtime.h>
 
 #include <reel/core/internal/fail.h>
+#include <reel/gpu/launches.h>
 #include <reel/opencl/blas.h>
 #include <unistd.h>
 
@@ -209,8 +210,15 @@ class OpenClRuntime final : public gpu::Runtime {
   }
 
   void multiply(const gpu::Product& product, gpu::Buffer workspace) override {
-    blas_multiply(queue_, product, workspace);
-    finish_when_thread_ends(queue_);
+    const auto call = [queue = queue_, product, workspace](void* /*stream*/) {
+      blas_multiply(queue, product, workspace);
+      finish_when_thread_ends(queue);
+    };
+    if (gpu::Keeper* keeper = gpu::Keeper::of(*this)) {
+      keeper->launches.emplace_back(call);
+    } else {
+      call(nullptr);
+    }
   }
 
  private:

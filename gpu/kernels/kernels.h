@@ -21,6 +21,7 @@ struct Family {
 Family checks_family();
 Family convolution_family();
 Family creation_family();
+Family fused_family();
 Family normalization_family();
 Family pointwise_family();
 Family pooling_family();

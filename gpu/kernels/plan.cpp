@@ -12,6 +12,12 @@ Buffer Plan::reserve(std::int64_t count, DType dtype) {
   return scratch_ + start;
 }
 
+void Plan::allow_for(std::int64_t bytes) {
+  Plan other = *this;
+  other.reserve(bytes, uint8);
+  allowed_ = std::max(allowed_, other.reserved_);
+}
+
 View Plan::with_strides(const View& from, const Strides& strides) {
   const std::int64_t count = numel(from.shape);
   View to{from.data, from.dtype, from.shape, strides};

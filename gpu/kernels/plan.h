@@ -3,6 +3,8 @@
 
 #include <reel/gpu/kernels/kernels.h>
 
+#include <algorithm>
+
 namespace reel::gpu {
 
 class Plan {
@@ -19,7 +21,9 @@ class Plan {
 
   /// A piece of the scratch. The first is the start of a block.
   Buffer reserve(std::int64_t count, DType dtype);
-  std::size_t scratch_bytes() const { return static_cast<std::size_t>(reserved_); }
+  /// Leaves room for a piece that may be reserved next, in place of those that follow.
+  void allow_for(std::int64_t bytes);
+  std::size_t scratch_bytes() const { return static_cast<std::size_t>(std::max(reserved_, allowed_)); }
 
   /// `from` itself if it has these strides; otherwise a copy in the scratch, for which they must leave no gaps.
   View with_strides(const View& from, const Strides& strides);
@@ -36,6 +40,7 @@ class Plan {
   const Outputs* outputs_ = nullptr;
   Buffer scratch_;
   std::int64_t reserved_ = 0;
+  std::int64_t allowed_ = 0;
 };
 
 template <void (*Function)(const Call&, Plan&)>
@@ -70,6 +75,10 @@ bool hand_to_vendor(Plan& plan, Work work, void (Runtime::*run)(const Work&, Buf
     bytes = plan.queue().with_room(workspace_size);
   }
   if (!bytes) return false;
+  if (!plan.is_running() && runtime.limits().vendor_minds_offsets) {
+    plan.allow_for(static_cast<std::int64_t>(*bytes));
+    return false;  // the output has no place yet, so the portable kernel is measured too
+  }
   const Buffer workspace = plan.reserve(static_cast<std::int64_t>(*bytes), uint8);
   if (!plan.is_running()) return true;
   plan.queue().with_room([&] { (runtime.*run)(work, workspace); });

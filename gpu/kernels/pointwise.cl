@@ -14,6 +14,9 @@ FUNCTION u64 integer_power(i64 base, i64 exponent) {
   return result;
 }
 
+// fused.cl takes only the functions above.
+#ifdef FORMULA
+
 FUNCTION Value formula(int op, Value x, Value y, Value z) { return FORMULA; }
 
 #ifdef LANES
@@ -88,4 +91,5 @@ KERNEL void pointwise(BUFFER(u8, out), BUFFER(const u8, x), BUFFER(const u8, y),
   }
 }
 
+#endif
 #endif

@@ -3,7 +3,7 @@
 #include <reel/core/internal/builtin.h>
 #include <reel/core/internal/geometry.h>
 #include <reel/core/internal/half.h>
-#include <reel/gpu/kernels/kernels.h>
+#include <reel/gpu/kernels/formulas.h>
 
 #include <algorithm>
 #include <cmath>
@@ -11,14 +11,6 @@
 
 namespace reel::gpu {
 namespace {
-
-constexpr std::int64_t kLeastToSpecialise = 1 << 15;
-constexpr std::int64_t kLeastToSpecialiseOffGpu = 1 << 17;  // where each kernel takes a third of a second to compile
-constexpr std::int64_t kVectorBytes = 16;
-
-// Kinds of operand besides the dtypes, as in elements.cl.
-constexpr int kBits16 = 9;
-constexpr int kNumber = 10;
 
 struct Operand {
   int kind = kNumber;
@@ -41,6 +33,7 @@ struct Work {
   DType arithmetic = int64;
   Shape shape;
   std::array<Operand, 4> operands = {};  // the output, then x, y and z
+  const char* own_formula = nullptr;     // a user's, which is compiled apart from the others
 };
 
 // The formulas, numbered: three of this file's own, then the ops'.
@@ -74,16 +67,17 @@ const Formulas& formulas() {
   return *instance;
 }
 
-Variant shared_variant(DType arithmetic, bool has_float64, bool wide) {
-  Variant variant = any_dtype_variant("pointwise", arithmetic, has_float64);
-  return variant.define("FORMULA", arithmetic == int64 ? formulas().any_integer : formulas().any_real).wide(wide);
+Variant shared_variant(const Work& work, bool has_float64, bool wide) {
+  Variant variant = any_dtype_variant("pointwise", work.arithmetic, has_float64).wide(wide);
+  if (work.own_formula != nullptr) return variant.define("FORMULA", work.own_formula);
+  return variant.define("FORMULA", work.arithmetic == int64 ? formulas().any_integer : formulas().any_real);
 }
 
 // With no lanes, it takes any strides.
 Variant specialised_variant(const Work& work, std::int64_t lanes, bool wide) {
   const auto is_float64 = [](const Operand& operand) { return operand.kind == static_cast<int>(float64); };
   Variant variant = any_dtype_variant("pointwise", work.arithmetic, std::ranges::any_of(work.operands, is_float64));
-  const Formula& formula = formulas().all[work.formula];
+  const Formula formula = work.own_formula != nullptr ? Formula{work.own_formula} : formulas().all[work.formula];
   variant.define("FORMULA", work.arithmetic == int64 ? formula.integer : formula.real).wide(wide);
   const Operand* operand = work.operands.data();
   for (const char* name : {"OUT", "X", "Y", "Z"}) variant.define(name, (operand++)->kind);
@@ -115,16 +109,15 @@ void launch(Queue& queue, const Work& work, const Ints& order) {
     flat &= walk.rank == 1 && walk.axes[0].stride == 1 && operand.data.offset % (lanes * operand.width()) == 0;
   }
   const auto& [out, x, y, z] = work.operands;
-  const bool small = count < (queue.limits().is_gpu ? kLeastToSpecialise : kLeastToSpecialiseOffGpu);
+  const bool small = !is_worth_specialising(queue, count);
   if (flat && !small) {
     queue.launch(specialised_variant(work, lanes, wide), "pointwise", queue.grid_for(count / lanes),
                  {out.data, x.data, y.data, z.data, x.number, y.number, z.number, count});
     return;
   }
-  queue.launch(
-      small ? shared_variant(work.arithmetic, queue.limits().has_float64, wide) : specialised_variant(work, 0, wide),
-      "pointwise", queue.grid_for(count),
-      {out.data, x.data, y.data, z.data, packed[0], packed[1], packed[2], packed[3], count, work.formula});
+  queue.launch(small ? shared_variant(work, queue.limits().has_float64, wide) : specialised_variant(work, 0, wide),
+               "pointwise", queue.grid_for(count),
+               {out.data, x.data, y.data, z.data, packed[0], packed[1], packed[2], packed[3], count, work.formula});
 }
 
 // The output's order in memory sets the order of the walk. Axes that a walk has no room for are looped over here.
@@ -155,7 +148,63 @@ Work work_on(const Queue& queue, const View& out, int formula, DType arithmetic)
   return {formula, arithmetic, out.shape, {operand_of(queue, out, out.shape)}};
 }
 
-// The value of a 0-d CPU tensor, converted as the CPU converts to `dtype`.
+void fill(Queue& queue, const View& to, Number number) {
+  Work work = work_on(queue, to, kIdentity, compute_type(to.dtype));
+  work.operands[1].number = number;
+  run(queue, work);
+}
+
+void run_copy(const KernelCall& call) {
+  const Tensor& source = call.input(0);
+  const View out = view_of(call.outputs[0]);
+  if (source.device().is_cpu()) {
+    fill(queue_of(call), out, number_of(source, out.dtype));
+  } else {
+    copy(queue_of(call), out, view_of(source));
+  }
+}
+
+void run_on_inputs(Queue& queue, Work work, const Call& call) {
+  for (int i = 0; i < call.inputs.size(); ++i) {
+    const Tensor& input = call.input(i);
+    work.operands.at(i + 1) = input.device().is_cpu() ? Operand{.number = number_of(input, work.arithmetic)}
+                                                      : operand_of(queue, view_of(input), work.shape);
+  }
+  run(queue, work);
+}
+
+void run_formula(const KernelCall& call) {
+  Queue& queue = queue_of(call);
+  const auto* formula = static_cast<const Formula*>(call.op.kernels[static_cast<int>(queue.device().type())].context);
+  DType arithmetic = compute_type(detail::result_type(call.inputs));
+  if (arithmetic == int64 && formula->integer == nullptr) arithmetic = float32;
+  const auto number = static_cast<int>(formula - formulas().all.data());
+  run_on_inputs(queue, work_on(queue, view_of(call.outputs[0]), number, arithmetic), call);
+}
+
+void add_kernels(DeviceType type) {
+  for (const char* op : {"copy", "full", "full_like"}) set_kernel(op, type, {.run = run_copy});
+  const Formulas& known = formulas();
+  for (std::size_t i = 0; i < known.all.size(); ++i) {
+    if (!known.ops[i].empty()) set_kernel(known.ops[i], type, {.run = run_formula, .context = &known.all[i]});
+  }
+}
+
+// The shared kernels hold every formula.
+void add_variants(std::vector<Variant>& variants) {
+  for (const DType arithmetic : {int64, float32, float64}) {
+    for (const bool wide : {false, true}) variants.push_back(shared_variant({kIdentity, arithmetic, {}}, !wide, wide));
+  }
+  for (int kind = 0; kind <= kBits16; ++kind) {
+    const DType arithmetic = kind == kBits16 ? int64 : compute_type(DType(kind));
+    const Work work{kBias, arithmetic, {}, {Operand{kind}, Operand{kind}}};
+    variants.push_back(specialised_variant(work, lanes_of(work), kind % 2 == 0));
+    if (arithmetic == float32) variants.push_back(specialised_variant(work, 0, kind % 2 == 0));
+  }
+}
+
+}  // namespace
+
 Number number_of(const Tensor& x, DType dtype) {
   const void* at = static_cast<const char*>(x.impl().storage->handle) + buffer_of(x).offset;
   const auto from_integer = [&](std::int64_t value) -> Number {
@@ -175,59 +224,6 @@ Number number_of(const Tensor& x, DType dtype) {
   }
 }
 
-void fill(Queue& queue, const View& to, Number number) {
-  Work work = work_on(queue, to, kIdentity, compute_type(to.dtype));
-  work.operands[1].number = number;
-  run(queue, work);
-}
-
-void run_copy(const KernelCall& call) {
-  const Tensor& source = call.input(0);
-  const View out = view_of(call.outputs[0]);
-  if (source.device().is_cpu()) {
-    fill(queue_of(call), out, number_of(source, out.dtype));
-  } else {
-    copy(queue_of(call), out, view_of(source));
-  }
-}
-
-void run_formula(const KernelCall& call) {
-  Queue& queue = queue_of(call);
-  const auto* formula = static_cast<const Formula*>(call.op.kernels[static_cast<int>(queue.device().type())].context);
-  DType arithmetic = compute_type(detail::result_type(call.inputs));
-  if (arithmetic == int64 && formula->integer == nullptr) arithmetic = float32;
-  Work work = work_on(queue, view_of(call.outputs[0]), static_cast<int>(formula - formulas().all.data()), arithmetic);
-  for (int i = 0; i < call.inputs.size(); ++i) {
-    const Tensor& input = call.input(i);
-    work.operands.at(i + 1) = input.device().is_cpu() ? Operand{.number = number_of(input, arithmetic)}
-                                                      : operand_of(queue, view_of(input), work.shape);
-  }
-  run(queue, work);
-}
-
-void add_kernels(DeviceType type) {
-  for (const char* op : {"copy", "full", "full_like"}) set_kernel(op, type, {.run = run_copy});
-  const Formulas& known = formulas();
-  for (std::size_t i = 0; i < known.all.size(); ++i) {
-    if (!known.ops[i].empty()) set_kernel(known.ops[i], type, {.run = run_formula, .context = &known.all[i]});
-  }
-}
-
-// The shared kernels hold every formula.
-void add_variants(std::vector<Variant>& variants) {
-  for (const DType arithmetic : {int64, float32, float64}) {
-    for (const bool wide : {false, true}) variants.push_back(shared_variant(arithmetic, !wide, wide));
-  }
-  for (int kind = 0; kind <= kBits16; ++kind) {
-    const DType arithmetic = kind == kBits16 ? int64 : compute_type(DType(kind));
-    const Work work{kBias, arithmetic, {}, {Operand{kind}, Operand{kind}}};
-    variants.push_back(specialised_variant(work, lanes_of(work), kind % 2 == 0));
-    if (arithmetic == float32) variants.push_back(specialised_variant(work, 0, kind % 2 == 0));
-  }
-}
-
-}  // namespace
-
 void copy(Queue& queue, const View& to, const View& from) {
   Work work = work_on(queue, to, kIdentity, compute_type(from.dtype));
   work.operands[1] = operand_of(queue, from, to.shape);
@@ -238,6 +234,14 @@ void copy(Queue& queue, const View& to, const View& from) {
     work.arithmetic = int64;
   }
   run(queue, work);
+}
+
+void run_own_formula(const KernelCall& call, const char* formula) {
+  Queue& queue = queue_of(call);
+  const DType arithmetic = detail::result_type(call.inputs) == float64 ? float64 : float32;
+  Work work = work_on(queue, view_of(call.outputs[0]), kIdentity, arithmetic);
+  work.own_formula = formula;
+  run_on_inputs(queue, work, call);
 }
 
 void fill_with_zeros(Queue& queue, const View& to) { fill(queue, to, {}); }

@@ -29,7 +29,10 @@ struct Controls {
   int waits = 0;  ///< Times that the host stood still for unfinished work.
   std::size_t device_bytes = 0;
   std::size_t pinned_bytes = 0;
+  int graphs = 0;                 ///< That have not been destroyed, executable or not.
   std::set<int> numerical_notes;  ///< Of the cuDNN engines that have run.
+
+  void (*during_capture)() = nullptr;  ///< Called when a capture has begun, with no lock held.
 
   bool (*has_current_context)() = nullptr;  ///< On the calling thread.
   bool (*can_plan_convolutions)() = nullptr;

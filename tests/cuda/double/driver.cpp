@@ -43,6 +43,7 @@ CUresult check_device(CUdevice device) {
 }
 
 void run_until(CUstream stream, std::int64_t position) {
+  require(stream->capturer == std::thread::id() && !is_capturing(), "nothing waits for or during a capture");
   if (stream->finished < position) ++controls().waits;
   for (; stream->finished < position; ++stream->finished) {
     stream->work.front()();
@@ -155,10 +156,19 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
   ENTER(CUresult);
   if (current_context() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
-  *stream = &driver().streams.emplace_back(CUstream_st{current_context()});
+  *stream = &driver().streams.emplace_back(
+      CUstream_st{.context = current_context(), .blocks = flags != CU_STREAM_NON_BLOCKING});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  ENTER(CUresult);
+  require(stream->capturer == std::thread::id(), "a capture is ended before its stream goes");
+  run_until(stream, end_of(stream));
+  stream->context = nullptr;
   return CUDA_SUCCESS;
 }
 
@@ -200,6 +210,7 @@ CUresult cuMemAlloc(CUdeviceptr* address, std::size_t bytes) {
   ENTER(CUresult);
   CUcontext context = current_context();
   if (context == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  require(!is_capturing(), "nothing is allocated during a capture");
   if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
   if (bytes > controls().capacity || context->bytes + bytes > controls().capacity) return CUDA_ERROR_OUT_OF_MEMORY;
   const std::size_t mapped = round_up(bytes, kPage);

@@ -32,6 +32,9 @@ void require(bool holds, const char* rule) {
 
 bool is_current(CUstream stream) {
   require(stream != nullptr, "work goes to reel's stream, with which the default stream is not ordered");
+  require(stream->context != nullptr, "a stream is not used after it is destroyed");
+  require(stream->capturer == std::thread::id() || stream->capturer == std::this_thread::get_id(),
+          "no other thread's work ends up in a graph");
   return stream->context == current_context();
 }
 

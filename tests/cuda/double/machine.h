@@ -9,6 +9,7 @@
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <thread>
 
 #include "tests/cuda/double/controls.h"
 
@@ -26,6 +27,8 @@ struct CUstream_st {
   CUcontext context = nullptr;
   std::deque<std::function<void()>> work = {};
   std::int64_t finished = 0;
+  bool blocks = false;            // whether it is ordered with the default stream
+  std::thread::id capturer = {};  // if there is one, `work` goes into a graph
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -50,6 +53,9 @@ void require(bool holds, const char* rule);
 CUcontext current_context();
 /// Whether the stream is of the current context.
 bool is_current(CUstream stream);
+
+/// Whether the calling thread is capturing a stream, and so may neither allocate nor wait.
+bool is_capturing();
 
 /// Where a range of a context's memory really is. The range must lie within one live block.
 char* resolve(CUcontext context, const void* address, std::size_t bytes);
