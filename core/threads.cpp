@@ -5,6 +5,7 @@
 #include <reel/core/internal/environment.h>
 #include <reel/core/internal/fail.h>
 #include <reel/core/internal/log.h>
+#include <reel/core/internal/worker.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -16,6 +17,8 @@ namespace reel {
 namespace {
 
 constexpr int kMostThreads = 1024;
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool works_alone = false;
 
 int available_cpus() {
   cpu_set_t allowed;
@@ -47,7 +50,9 @@ std::atomic<int>& thread_count() {
 
 }  // namespace
 
-int num_threads() { return thread_count().load(std::memory_order_relaxed); }
+void detail::keep_to_one_thread() { works_alone = true; }
+
+int num_threads() { return works_alone ? 1 : thread_count().load(std::memory_order_relaxed); }
 
 void set_num_threads(int count) {
   if (count < 1 || count > kMostThreads) {

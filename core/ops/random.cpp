@@ -1,11 +1,13 @@
 #include <reel/core/ops/random.h>
 
 #include <reel/core/internal/builtin.h>
+#include <reel/core/internal/worker.h>
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <mutex>
+#include <utility>
 
 namespace reel {
 
@@ -23,6 +25,8 @@ Generators& generators() {
   static auto* const instance = new Generators;  // outlives the devices' back ends
   return *instance;
 }
+
+constinit thread_local const Tensor* local_generator = nullptr;
 
 void expect_state(const Call& call) {
   const Tensor& state = call.input(0);
@@ -85,7 +89,13 @@ void manual_seed(std::uint64_t seed) {
   for (const auto& [device, state] : all.states) state.copy_(tensor({all.seed, 0}));
 }
 
+detail::LocalGenerator::LocalGenerator(std::int64_t seed, std::int64_t draws_made)
+    : state_(tensor({seed, draws_made})), outer_(std::exchange(local_generator, &state_)) {}
+
+detail::LocalGenerator::~LocalGenerator() { local_generator = outer_; }
+
 Tensor generator_state(Device device) {
+  if (local_generator != nullptr && device.is_cpu()) return *local_generator;
   Generators& all = generators();
   const std::scoped_lock lock(all.mutex);
   const std::pair key(device.type(), device.index());

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <reel/core/std_handles.h>
+#include <reel/data/dataset.h>
+
+#include <cstdint>
+#include <vector>
+
+namespace reel::data {
+
+namespace detail {
+struct LoaderState;
+class Pass;
+}  // namespace detail
+
+struct LoaderOptions {
+  std::int64_t batch_size = 32;
+  bool shuffle = false;    ///< Draws a new order for each pass.
+  bool drop_last = false;  ///< Leaves out a last batch that is smaller than the others.
+  int workers = 0;         ///< Threads that make batches ahead. With none, the caller makes each one as it needs it.
+  int prefetch = 2;        ///< At most `workers * prefetch` batches are waiting or being made.
+  /// Applied to each sample, under the same rules as `Dataset::get`. The place for augmentation.
+  std::function<Sample(Sample)> transform = nullptr;
+  /// Joins samples, instead of stacking them; to pad sequences, say. It too runs in the workers.
+  std::function<Batch(const std::vector<Sample>&)> collate = nullptr;
+};
+
+/// A place in a pass through a loader. The first two numbers decide the pass's order and its random draws.
+struct Position {
+  std::int64_t seed = 0;
+  std::int64_t draw = 0;
+  std::int64_t batch = 0;
+};
+
+/// A data set in batches: `for (const data::Batch& batch : loader)`. The batches depend on `manual_seed`, and not on
+/// the number of workers.
+class DataLoader {
+ public:
+  struct End {};
+
+  /// One pass. Its workers stop when it is destroyed.
+  class Iterator {
+   public:
+    Iterator(Iterator&& other) noexcept;
+    Iterator& operator=(Iterator&& other) noexcept;
+    ~Iterator();
+
+    /// Waits for the batch, and throws whatever making it threw.
+    const Batch& operator*() const;
+    const Batch* operator->() const { return &**this; }
+    Iterator& operator++();
+    bool operator==(End end) const;
+    Position position() const;
+
+   private:
+    friend class DataLoader;
+    explicit Iterator(detail::Pass* pass);
+
+    std::unique_ptr<detail::Pass> pass_;
+  };
+
+  explicit DataLoader(const DatasetRef& dataset, const LoaderOptions& options = {});
+  DataLoader(const DataLoader& other);
+  DataLoader& operator=(const DataLoader& other);
+  ~DataLoader();
+
+  /// The number of batches in a pass.
+  std::int64_t size() const;
+  /// The number of samples in a pass.
+  std::int64_t samples() const;
+  const LoaderOptions& options() const;
+
+  /// Starts a pass, which takes one draw from the CPU's generator.
+  Iterator begin() const;
+  /// Goes on with an earlier pass, without reading the samples before `position` and without a draw.
+  Iterator begin(const Position& position) const;
+  End end() const { return {}; }
+
+ private:
+  std::shared_ptr<const detail::LoaderState> state_;
+};
+
+}  // namespace reel::data
