@@ -16,5 +16,6 @@ dependencies:
   - nlohmann_json
   - zlib
   - libcurl
+  - libzip
   - gtest
   - python >=3.11

@@ -2,3 +2,7 @@
 add_executable(workloads workloads.cpp)
 target_link_libraries(workloads PRIVATE reel::reel)
 reel_set_warnings(workloads)
+
+add_executable(load_csv load_csv.cpp)
+target_link_libraries(load_csv PRIVATE reel::reel)
+reel_set_warnings(load_csv)

@@ -1,5 +1,8 @@
 // Reading and writing files.
 #pragma once
 
+#include <reel/io/csv.h>
 #include <reel/io/idx.h>
+#include <reel/io/image.h>
+#include <reel/io/npy.h>
 #include <reel/io/safetensors.h>

@@ -1,5 +1,6 @@
 #include <reel/io/safetensors.h>
 
+#include <reel/core/ops/creation.h>
 #include <reel/io/internal/atomic_file.h>
 #include <reel/io/internal/elements.h>
 #include <reel/io/internal/safetensors_header.h>
@@ -7,17 +8,13 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
-#include <span>
 
 namespace reel::io {
 namespace {
 
 using Entry = SafetensorsHeader::Entry;
 
-struct NamedEncoding {
-  std::string_view name;
-  Encoding encoding;
-};
+constexpr std::int64_t kLeastMappedBytes = 64 << 20;
 
 // A dtype is written under the first name that it has here.
 constexpr auto kEncodings = std::to_array<NamedEncoding>({
@@ -36,10 +33,6 @@ constexpr auto kEncodings = std::to_array<NamedEncoding>({
     {"U64", {.dtype = int64, .bytes = 8, .is_unsigned = true}},
 });
 
-std::string_view name_of(DType dtype) {
-  return std::ranges::find(kEncodings, dtype, [](const NamedEncoding& row) { return row.encoding.dtype; })->name;
-}
-
 Encoding checked_encoding(const InputFile& file, const Entry& entry) {
   const auto* row = std::ranges::find(kEncodings, entry.dtype, &NamedEncoding::name);
   if (row == kEncodings.end()) {
@@ -54,12 +47,10 @@ Encoding checked_encoding(const InputFile& file, const Entry& entry) {
   return row->encoding;
 }
 
-void check_fits_int64(const InputFile& file, const Entry& entry, const Tensor& loaded) {
-  if (loaded.numel() == 0) return;
-  for (const std::int64_t value : std::span(loaded.data<std::int64_t>(), loaded.numel())) {
-    if (value >= 0) continue;
-    file.reject("tensor ", excerpt(entry.name), " holds ", static_cast<std::uint64_t>(value), ", which is past int64");
-  }
+// Whether kernels can use the bytes where they lie. A bool's byte may need mending, and other writers do not align.
+bool can_map(const Encoding& encoding, std::int64_t offset) {
+  return std::cmp_equal(encoding.bytes, size_of(encoding.dtype)) && encoding.dtype != bool_ &&
+         offset % encoding.bytes == 0;
 }
 
 }  // namespace
@@ -67,9 +58,9 @@ void check_fits_int64(const InputFile& file, const Entry& entry, const Tensor& l
 void save_safetensors(const std::string& path, const TensorDict& tensors, const Metadata& metadata) {
   SafetensorsHeader header = {.entries = {}, .metadata = metadata};
   for (const auto& [name, tensor] : tensors) {
-    if (!tensor.defined()) fail<ValueError>("save_safetensors: tensor ", excerpt(name), " is undefined");
-    if (tensor.device().is_meta()) fail<NoDataError>("save_safetensors: tensor ", excerpt(name), " has no values");
-    header.entries.push_back({.name = name, .dtype = std::string(name_of(tensor.dtype())), .shape = tensor.shape()});
+    expect_values(tensor, message("save_safetensors: tensor ", excerpt(name)));
+    header.entries.push_back(
+        {.name = name, .dtype = std::string(name_of(tensor.dtype(), kEncodings)), .shape = tensor.shape()});
   }
 
   // The data goes widest dtype first, which aligns every tensor without the padding that the format forbids.
@@ -96,18 +87,27 @@ void save_safetensors(const std::string& path, const TensorDict& tensors, const 
   file.commit();
 }
 
-TensorDict load_safetensors(const std::string& path) {
+TensorDict load_safetensors(const std::string& path, const SafetensorsOptions& options) {
   const InputFile file(path);
   SafetensorsHeader header;
   const std::int64_t data_start = read_header(file, header);
   for (const Entry& entry : header.entries) checked_encoding(file, entry);  // refuse before the long part
 
+  const bool maps = options.memory_map.value_or(file.size() >= kLeastMappedBytes);
+  const std::shared_ptr<char> mapping = maps ? file.map() : nullptr;
   TensorDict tensors;
   for (const Entry& entry : header.entries) {
-    const Tensor loaded = read_elements(
-        entry.shape, checked_encoding(file, entry),
-        [&](void* destination, std::int64_t count) { file.read_at(data_start + entry.begin, destination, count); });
-    if (entry.dtype == "U64") check_fits_int64(file, entry, loaded);
+    const Encoding encoding = checked_encoding(file, entry);
+    const std::int64_t offset = data_start + entry.begin;
+    const auto read = [&](void* destination, std::int64_t count) { file.read_at(offset, destination, count); };
+    // The release function does nothing but keep the mapping alive.
+    const Tensor loaded =
+        mapping != nullptr && can_map(encoding, offset)
+            ? from_blob(mapping.get() + offset, entry.shape, encoding.dtype, {.release = [mapping] {}})
+            : read_elements(entry.shape, encoding, read);
+    if (const auto value = first_past_int64(loaded, encoding)) {
+      file.reject("tensor ", excerpt(entry.name), " holds ", *value, ", which is past int64");
+    }
     tensors.set(entry.name, loaded);
   }
   return tensors;

@@ -33,3 +33,16 @@ build_targets() {
   configure
   cmake --build "$build" --target "${@:-all}" >&2
 }
+
+# Sets `tools` to the programs of a virtual environment that has the given group of versions from pyproject.toml.
+find_python_tools() {
+  local pins venv print_pins='import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["dependency-groups"][sys.argv[1]])'
+  read -ra pins < <(python3 -c "$print_pins" "$1" <"$root/pyproject.toml")
+  venv=$cache/$1-tools/$({ python3 -VV && echo "${pins[@]}"; } | sha256sum | cut -c1-16)
+  if [[ ! -f $venv/complete ]]; then
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet "${pins[@]}"
+    touch "$venv/complete"
+  fi
+  tools=$venv/bin
+}

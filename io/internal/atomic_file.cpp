@@ -71,6 +71,14 @@ void AtomicFile::write(const void* bytes, std::size_t count) {
   }
 }
 
+void AtomicFile::reopen() {
+  struct stat earlier = {};
+  if (::fstat(descriptor_.get(), &earlier) != 0) give_up(system_reason());
+  descriptor_.reset(::open(temporary_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+  if (!descriptor_.is_open()) give_up(system_reason());
+  ::fchmod(descriptor_.get(), earlier.st_mode & 0777);
+}
+
 void AtomicFile::commit() {
   while (::fsync(descriptor_.get()) != 0 && errno != EINVAL) {  // EINVAL: this file system cannot sync
     if (errno != EINTR) give_up(system_reason());

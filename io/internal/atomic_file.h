@@ -19,12 +19,15 @@ class AtomicFile {
   void write(const void* bytes, std::size_t count);
   /// Where the bytes can be read back before `commit`.
   const std::string& temporary_path() const { return temporary_; }
+  /// Takes over the file that another library has put at `temporary_path`.
+  void reopen();
   /// Syncs the bytes to the disk, then gives them the file's name.
   void commit();
 
- private:
+  /// Throws an IOError that names the file.
   [[noreturn]] void give_up(const std::string& reason) const;
 
+ private:
   std::string path_;
   std::string target_;  // the path with its links followed
   std::string temporary_;

@@ -1,5 +1,6 @@
 #include <reel/io/internal/elements.h>
 
+#include <reel/core/internal/fail.h>
 #include <reel/core/ops/creation.h>
 
 #include <algorithm>
@@ -21,6 +22,10 @@ void widen_in_place(std::uint8_t* data, std::int64_t count, const Encoding& enco
 }
 
 }  // namespace
+
+std::string_view name_of(DType dtype, std::span<const NamedEncoding> table) {
+  return std::ranges::find(table, dtype, [](const NamedEncoding& row) { return row.encoding.dtype; })->name;
+}
 
 std::optional<std::int64_t> stored_bytes(const Shape& shape, const Encoding& encoding) {
   auto in_memory = static_cast<std::int64_t>(size_of(encoding.dtype));
@@ -46,6 +51,19 @@ Tensor read_elements(const Shape& shape, const Encoding& encoding,
   // Kernels rely on a bool being 0 or 1.
   if (encoding.dtype == bool_) std::replace_if(data, end, [](std::uint8_t byte) { return byte > 1; }, 1);
   return result;
+}
+
+std::optional<std::uint64_t> first_past_int64(const Tensor& loaded, const Encoding& encoding) {
+  if (!encoding.is_unsigned || encoding.bytes != 8 || loaded.numel() == 0) return std::nullopt;
+  for (const std::int64_t value : std::span(loaded.data<std::int64_t>(), loaded.numel())) {
+    if (value < 0) return static_cast<std::uint64_t>(value);
+  }
+  return std::nullopt;
+}
+
+void expect_values(const Tensor& tensor, const std::string& subject) {
+  if (!tensor.defined()) fail<ValueError>(subject, " is undefined");
+  if (tensor.device().is_meta()) fail<NoDataError>(subject, " has no values");
 }
 
 }  // namespace reel::io

@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
+#include <string_view>
 
 namespace reel::io {
 
@@ -23,6 +25,15 @@ struct Encoding {
   std::endian order = std::endian::little;
 };
 
+/// A row of a format's table of element types.
+struct NamedEncoding {
+  std::string_view name;
+  Encoding encoding;
+};
+
+/// The first name that a dtype has in such a table.
+std::string_view name_of(DType dtype, std::span<const NamedEncoding> table);
+
 /// The bytes that a tensor takes in a file; none if its sizes are too large to compute with, even beside a 0.
 std::optional<std::int64_t> stored_bytes(const Shape& shape, const Encoding& encoding);
 
@@ -30,5 +41,11 @@ std::optional<std::int64_t> stored_bytes(const Shape& shape, const Encoding& enc
 /// checked that the file holds `stored_bytes`.
 Tensor read_elements(const Shape& shape, const Encoding& encoding,
                      const std::function<void(void*, std::int64_t)>& read);
+
+/// The first uint64 that `read_elements` could not fit into int64, if there is one.
+std::optional<std::uint64_t> first_past_int64(const Tensor& loaded, const Encoding& encoding);
+
+/// An error that starts with `subject`, unless the tensor has values to save.
+void expect_values(const Tensor& tensor, const std::string& subject);
 
 }  // namespace reel::io

@@ -1,6 +1,7 @@
 #include <reel/io/internal/input_file.h>
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -33,6 +34,24 @@ bool InputFile::has_at(std::int64_t offset, std::string_view magic) const {
   std::string found(magic.size(), '\0');
   read_at(offset, found.data(), std::ssize(found));
   return found == magic;
+}
+
+std::string InputFile::read_all() const {
+  std::string bytes;
+  try {
+    bytes.resize(size_);
+  } catch (const std::bad_alloc&) {
+    fail<MemoryError>("cannot read '", path_, "': its ", size_, " bytes do not fit in memory");
+  }
+  read_at(0, bytes.data(), size_);
+  return bytes;
+}
+
+std::shared_ptr<char> InputFile::map() const {
+  // Without MAP_NORESERVE, a file larger than memory would be refused.
+  void* start = ::mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, descriptor_.get(), 0);
+  if (start == MAP_FAILED) return nullptr;
+  return {static_cast<char*>(start), [size = size_](char* mapped) { ::munmap(mapped, size); }};
 }
 
 std::string excerpt(std::string_view text) {

@@ -4,6 +4,7 @@
 #include <reel/io/internal/descriptor.h>
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -14,11 +15,16 @@ class InputFile {
  public:
   explicit InputFile(std::string path);
 
+  const std::string& path() const { return path_; }
   std::int64_t size() const { return size_; }
 
   /// Reads exactly `count` bytes.
   void read_at(std::int64_t offset, void* destination, std::int64_t count) const;
   bool has_at(std::int64_t offset, std::string_view magic) const;
+  std::string read_all() const;
+
+  /// The whole file as private memory: writes to it never reach the file. Null if the file cannot be mapped.
+  std::shared_ptr<char> map() const;
 
   /// Refuses the file, for the reason that the parts spell.
   template <class... Parts>

@@ -335,6 +335,35 @@ TEST_F(Safetensors, SavesOverItsOwnSource) {
   expect_same(loaded, every_dtype());
 }
 
+TEST_F(Safetensors, AMappedFileGivesTheSameTensors) {
+  expect_same(io::load_safetensors(write_file(path, python_file()), {.memory_map = true}), every_dtype());
+  const std::string json = object({entry("flag", "BOOL", "1", "0,1"), entry("odd", "F32", "1", "1,5"),
+                                   entry("short", "I16", "1", "5,7"), entry("none", "F32", "0", "7,7")});
+  write_file(path, framed(json + std::string(8 - (json.size() % 8), ' '), from_hex("070000c03ffeff")));
+  expect_same(io::load_safetensors(path, {.memory_map = true}), io::load_safetensors(path));
+}
+
+TEST_F(Safetensors, ALargeFileIsMappedAndSurvivesWritesAndSaves) {
+  constexpr std::int64_t kSize = 64 << 20;
+  const auto is_mapped = [&] { return read_file("/proc/self/maps").find(path) != std::string::npos; };
+  write_file(path, framed(object({entry("w", "U8", std::to_string(kSize), "0," + std::to_string(kSize))})));
+  fs::resize_file(path, fs::file_size(path) + kSize);
+  const auto last = [&] { return io::load_safetensors(path).at("w").select(0, -1); };
+  {
+    const std::size_t in_use = memory_stats().in_use;
+    const Tensor mapped = io::load_safetensors(path).at("w");
+    EXPECT_TRUE(is_mapped());
+    EXPECT_EQ(memory_stats().in_use, in_use);
+    mapped.select(0, -1).fill_(7);
+    EXPECT_EQ(last().item<int>(), 0);
+
+    io::save_safetensors(path, {{"w", mapped.narrow(0, kSize - 10000, 10000)}});
+    EXPECT_EQ(last().item<int>(), 7);
+    EXPECT_EQ(mapped.select(0, kSize / 2).item<int>(), 0);
+  }
+  EXPECT_FALSE(is_mapped());
+}
+
 TEST_F(Safetensors, WritesThroughLinksAndKeepsPermissions) {
   const std::string link = folder / "latest";
   fs::create_symlink("weights.safetensors", link);

@@ -1,4 +1,4 @@
-// Trains on the CPU, and fails if that has mapped a library which only another device or a download needs.
+// Trains on the CPU, and fails if that has mapped a library which only another device, a download or a file needs.
 #include <reel/reel.h>
 
 #include <fstream>
@@ -22,7 +22,7 @@ int main() {
   for (const std::string& name : mapped) {
     saw_blas |= name.starts_with("libopenblas");
     for (const char* start : {"libcurl", "libcuda", "libcublas", "libcudnn", "libnvrtc", "libOpenCL", "libpocl",
-                              "libclblast", "libLLVM", "libclang", "libmpi", "libprotobuf"}) {
+                              "libclblast", "libLLVM", "libclang", "libmpi", "libprotobuf", "libzip", "libstb"}) {
       if (!name.starts_with(start)) continue;
       std::cerr << name << " is mapped\n";
       ++unwanted;

@@ -1,0 +1,150 @@
+#include <reel/io/internal/csv_cell.h>
+
+#include <algorithm>
+#include <charconv>
+#include <initializer_list>
+
+namespace reel::io {
+namespace {
+
+using Spellings = std::initializer_list<std::string_view>;
+
+bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+char lower(char letter) { return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter + ('a' - 'A')) : letter; }
+bool is_letter(char letter) { return lower(letter) >= 'a' && lower(letter) <= 'z'; }
+
+// Removes and returns the first of the spellings that the text starts with.
+std::string_view take_prefix(std::string_view& text, Spellings spellings) {
+  for (const std::string_view spelling : spellings) {
+    if (!text.starts_with(spelling)) continue;
+    text.remove_prefix(spelling.size());
+    return spelling;
+  }
+  return {};
+}
+
+std::string_view take_digits(std::string_view& text) {
+  const std::string_view digits = text.substr(0, std::ranges::find_if_not(text, is_digit) - text.begin());
+  text.remove_prefix(digits.size());
+  return digits;
+}
+
+bool read_real(std::string_view text, double& value) {
+  const char* const last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data(), last, value);
+  if (end != last) return false;
+  if (error != std::errc::result_out_of_range) return error == std::errc();
+  // Too small is zero. Too large is more likely a hexadecimal name such as 12e4567.
+  value = 0;
+  return text.find('-', 1) != std::string_view::npos;
+}
+
+bool needs_guard(std::string_view text) {
+  // Text that already looks guarded gets one apostrophe more, so that the reader can always take one off.
+  text.remove_prefix(std::min(text.find_first_not_of('\''), text.size()));
+  if (text.starts_with('\t') || text.starts_with('\r') || text.starts_with('\n')) return true;
+  text = trimmed(text);
+  // East Asian spreadsheets also take the full-width signs.
+  return is_number(text) || read_bool(text).has_value() ||
+         !take_prefix(text, {"=", "+", "-", "@", "\uFF1D", "\uFF0B", "\uFF0D", "\uFF20"}).empty();
+}
+
+}  // namespace
+
+bool equal_ignoring_case(std::string_view a, std::string_view b) { return std::ranges::equal(a, b, {}, lower, lower); }
+
+bool read_plain(std::string_view text, char mark, Number& number) {
+  const char* const last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data(), last, number.whole);
+  number.is_whole = end == last && error == std::errc();
+  number.real = static_cast<double>(number.whole);
+  if (number.is_whole || mark == 0) return number.is_whole;
+  if (mark == '.') return read_real(text, number.real);
+  if (text.find('.') != std::string_view::npos) return false;
+  std::string with_point(text);
+  std::ranges::replace(with_point, mark, '.');
+  return read_real(with_point, number.real);
+}
+
+std::optional<Number> read_number(std::string_view text, char mark) {
+  text = trimmed(text);
+  Number number;
+  if (read_plain(text, mark, number)) return number;
+  if (text.empty() || is_letter(text[0])) return std::nullopt;
+
+  const std::string_view sign = take_prefix(text, {"+", "-", "\u2212", "\u2013"});
+  std::string plain = sign.empty() || sign == "+" ? "" : "-";
+  const std::string_view lead = take_digits(text);
+  plain += lead;
+  // Groups have three digits. In India, all but the last have two.
+  const std::string_view separator =
+      take_prefix(text, {mark == '.' ? "," : ".", " ", "\u00A0", "\u202F", "\u2009", "'", "\u2019"});
+  if (!separator.empty() && (lead.empty() || lead.size() > 3 || lead[0] == '0')) return std::nullopt;
+  for (bool more = !separator.empty(); more;) {
+    const std::string_view group = take_digits(text);
+    more = !take_prefix(text, {separator}).empty();
+    if (group.size() != 3 && !(group.size() == 2 && more && separator == ",")) return std::nullopt;
+    plain += group;
+  }
+  if (text.starts_with('-')) return std::nullopt;
+  plain += text;
+  return read_plain(plain, mark, number) ? std::optional(number) : std::nullopt;
+}
+
+bool is_number(std::string_view text) { return read_number(text, '.') || read_number(text, ','); }
+
+bool is_dressed_number(std::string_view text) {
+  const Spellings dress = {"$", "\u20AC", "\u00A3", "\u00A5", "\u20B9", "%", "(", ")", "-", " ", "\u00A0"};
+  while (!take_prefix(text, dress).empty()) {
+  }
+  const std::size_t end = text.find_last_of("0123456789") + 1;  // 0 if there is no digit
+  std::string_view after = text.substr(end);
+  const bool spaced = after.starts_with(' ');
+  while (!take_prefix(after, dress).empty()) {
+  }
+  return end > 0 && (after.empty() || (spaced && after.size() <= 3)) && is_number(text.substr(0, end));
+}
+
+std::optional<bool> read_bool(std::string_view text) {
+  if (equal_ignoring_case(text, "true")) return true;
+  return equal_ignoring_case(text, "false") ? std::optional(false) : std::nullopt;
+}
+
+bool is_missing_anywhere(std::string_view text) {
+  static constexpr std::string_view kSpellings[] = {
+      "",     "NA",   "N/A",  "n/a",  "#N/A", "#NA",      "<NA>",   "NaN",     "nan",     "-NaN",
+      "-nan", "NULL", "null", "None", "\\N",  "#N/A N/A", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"};
+  return std::ranges::find(kSpellings, text) != std::end(kSpellings);
+}
+
+bool is_missing_among_numbers(std::string_view text) {
+  static constexpr std::string_view kSpellings[] = {"?",      "-",    "--",  ".",       "..",   "\u2013",
+                                                    "\u2014", "na",   "n/a", "n.a.",    "n.a",  "nan",
+                                                    "null",   "none", "nil", "missing", "#n/a", "#nv"};
+  text = trimmed(text);
+  return is_missing_anywhere(text) || std::ranges::any_of(kSpellings, [&](std::string_view spelling) {
+           return equal_ignoring_case(text, spelling);
+         });
+}
+
+std::string csv_cell(std::string_view text, bool guard) {
+  const bool guarded = guard && needs_guard(text);
+  const auto is_safe = [](char letter) { return is_letter(letter) || is_digit(letter) || letter == '_'; };
+  // Excel takes a file that starts with ID for another format.
+  const bool bare = !guarded && std::ranges::all_of(text, is_safe) && !is_missing_anywhere(text) && !is_number(text) &&
+                    !text.starts_with("ID");
+  if (bare || text.empty()) return std::string(text);
+  std::string cell = guarded ? "\"'" : "\"";
+  for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
+  return cell + '"';
+}
+
+std::string from_quoted(std::string_view inside) {
+  if (inside.starts_with('\'') && needs_guard(inside)) inside.remove_prefix(1);
+  std::string text;
+  text.reserve(inside.size());
+  for (std::size_t i = 0; i < inside.size(); i += inside[i] == '"' ? 2 : 1) text += inside[i];
+  return text;
+}
+
+}  // namespace reel::io

@@ -1,0 +1,305 @@
+#include <reel/io/internal/csv_layout.h>
+
+#include <reel/core/internal/log.h>
+#include <reel/io/internal/csv_cell.h>
+#include <reel/io/internal/csv_sample.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace reel::io {
+namespace {
+
+using Row = CsvSample::Row;
+
+// Excel's "sep=;", which it may have quoted or padded. 0 if the line is something else.
+char declared_delimiter(std::string_view line) {
+  if (line.starts_with('"')) line.remove_prefix(1);
+  if (line.size() < 5 || !equal_ignoring_case(line.substr(0, 4), "sep=")) return 0;
+  if (line.substr(4).starts_with("\\t")) return '\t';
+  const char delimiter = line[4];
+  const bool is_sign = std::string_view(",;\t |:~^").find(delimiter) != std::string_view::npos;
+  return is_sign && line.find_first_not_of(std::string{delimiter, '"', ' ', ','}, 5) == std::string::npos ? delimiter
+                                                                                                          : '\0';
+}
+
+std::size_t filled(const Row& row) {
+  return std::ranges::count_if(row.cells, [](const Cell& cell) { return !cell.text.empty(); });
+}
+
+double value_of(const Cell& cell) {
+  const std::optional<Number> number = read_number(cell.text, '.');
+  return number ? number->real : read_number(cell.text, ',').value_or(Number{.real = NAN}).real;
+}
+
+bool is_year(double value) { return value >= 1800 && value <= 2200 && value == std::trunc(value); }
+
+// Tells titles, a header and data apart, mainly by what a row has in the columns that hold numbers.
+class TopFinder {
+ public:
+  TopFinder(const InputFile& file, const CsvSample& sample, const CsvOptions& options)
+      : file_(file), sample_(sample), rows_(sample.rows), options_(options), numeric_(sample.width) {
+    for (std::size_t column = 0; column < sample.width; ++column) {
+      int numbers = 0;
+      int words = 0;
+      bool used = false;
+      for (const Cell* cell : cells_from(0, column)) {
+        const CellKind kind = kind_of(*cell);
+        numbers += kind == CellKind::number ? 1 : 0;
+        words += kind == CellKind::word ? 1 : 0;
+        used |= !cell->text.empty();
+      }
+      numeric_[column] = numbers > 0 && 2 * numbers >= words;
+      used_ += used ? 1 : 0;
+      if (used) reach_ = column + 1;
+    }
+  }
+
+  // The position of the table's first row, and whether it is a header.
+  std::pair<std::size_t, bool> find() const {
+    if (options_.first_line > 0) return {0, is_header(0)};
+    const std::size_t first = below_titles();
+    const Counts counts = count(rows_[first]);
+    if (counts.words > 0 && counts.numbers == 0) return {first, is_header(first)};
+
+    // The table may have begun further up, with a row that is too short, too long or too sparse.
+    std::size_t top = first;
+    for (; top > 0 && !rows_[top].after_gap; --top) {
+      const Row& above = rows_[top - 1];
+      const bool is_group_row = top == first && above.cells.size() == rows_[top].cells.size() &&
+                                count(above).numbers == 0 && looks_like_header(top);
+      if (above.source.starts_with('#') || above.is_comment() || is_group_row) break;
+      if (filled(above) < 2 && count(above).numbers == 0) break;
+    }
+    if (options_.header == false || looks_like_header(top)) return {top, is_header(top)};
+    // numpy.savetxt and gnuplot put the names in a comment.
+    if (top > 0 && !rows_[top].after_gap && names_in_comment(rows_[top - 1]) == sample_.width) return {top - 1, true};
+    return {top, is_header(top)};
+  }
+
+  std::size_t names_in_comment(const Row& row) const {
+    if (!trimmed(row.source).starts_with('#')) return 0;
+    return row.cells.size() - (sample_.dialect.delimiter == ' ' && row.cells[0].text == "#" ? 1 : 0);
+  }
+
+  // The decimal marks for which some numeric column speaks with one voice: {point, comma}.
+  std::pair<bool, bool> marks_shown(std::size_t first) const {
+    std::pair shown(false, false);
+    for (std::size_t column = 0; column < sample_.width; ++column) {
+      if (!numeric_[column]) continue;
+      bool point = false;
+      bool comma = false;
+      for (const Cell* cell : cells_from(first, column)) {
+        const bool by_point = read_number(cell->text, '.').has_value();
+        const bool by_comma = read_number(cell->text, ',').has_value();
+        point |= by_point && !by_comma;
+        comma |= by_comma && !by_point && cell->text.find(',') != std::string::npos;
+      }
+      shown.first |= point && !comma;
+      shown.second |= comma && !point;
+    }
+    return shown;
+  }
+
+ private:
+  // Of a row's cells in numeric columns.
+  struct Counts {
+    int numbers = 0;
+    int words = 0;
+    int marked_missing = 0;
+  };
+
+  Counts count(const Row& row) const {
+    Counts counts;
+    for (std::size_t column = 0; column < std::min(row.cells.size(), sample_.width); ++column) {
+      if (!numeric_[column] || row.cells[column].text.empty()) continue;
+      const CellKind kind = kind_of(row.cells[column]);
+      ++(kind == CellKind::number ? counts.numbers : (kind == CellKind::word ? counts.words : counts.marked_missing));
+    }
+    return counts;
+  }
+
+  std::vector<const Cell*> cells_from(std::size_t first, std::size_t column) const {
+    std::vector<const Cell*> cells;
+    for (std::size_t i = first; i < rows_.size(); ++i) {
+      if (rows_[i].cells.size() == sample_.width && !rows_[i].is_comment()) cells.push_back(&rows_[i].cells[column]);
+    }
+    return cells;
+  }
+
+  bool spans_table(const Row& row) const {
+    if (row.is_comment() || row.cells.size() < reach_ || filled(row) > sample_.width) return false;
+    return 2 * filled(row) > used_ || (used_ == 2 && row.cells[0].text.empty());
+  }
+
+  std::size_t below_titles() const {
+    const auto position = [&](const auto& test) -> std::size_t {
+      return std::ranges::find_if(rows_, test) - rows_.begin();
+    };
+    std::size_t first = position([&](const Row& row) { return spans_table(row); });
+    if (first == rows_.size()) {
+      // If all are comments, the last may be a header with no rows.
+      return std::min(position([](const Row& row) { return !row.is_comment(); }), rows_.size() - 1);
+    }
+    // Notes can be as wide as the table. A later row of names replaces them if it is set apart, or is fuller.
+    int with_numbers = 0;
+    for (std::size_t next = first + 1; next + 1 < rows_.size() && with_numbers < 2; ++next) {
+      const Row& row = rows_[next];
+      const Counts own = count(row);
+      with_numbers += own.numbers > 0 ? 1 : 0;
+      if (own.words == 0 || own.numbers > 0 || !spans_table(row) || same_cells(rows_[first], row)) continue;
+      const bool set_apart = row.after_gap && !rows_[next + 1].after_gap;
+      const bool yields = with_numbers == 0 && count(rows_[first]).numbers == 0 &&
+                          (rows_[first].source.starts_with('#') || filled(row) > filled(rows_[first]));
+      if (set_apart || yields) first = next;
+    }
+    return first;
+  }
+
+  static bool same_cells(const Row& a, const Row& b) {
+    return std::ranges::equal(a.cells, b.cells, {}, &Cell::text, &Cell::text);
+  }
+
+  // Whether most of a row's words come again further down in their own columns, as names do not.
+  bool recurs(std::size_t position) const {
+    const Row& row = rows_[position];
+    std::vector<bool> found(row.cells.size());
+    for (const Row& other : std::span(rows_).subspan(position + 1)) {
+      if (same_cells(row, other)) continue;  // the header of a second file, joined to the first
+      for (std::size_t i = 0; i < std::min(found.size(), other.cells.size()); ++i) {
+        if (!row.cells[i].text.empty() && other.cells[i].text == row.cells[i].text) found[i] = true;
+      }
+    }
+    const std::size_t recurring = std::count(found.begin(), found.end(), true);
+    return 2 * recurring > filled(row);
+  }
+
+  // None if the row could be either.
+  std::optional<bool> judge(std::size_t position) const {
+    const Row& row = rows_[position];
+    const Counts counts = count(row);
+    if (counts.numbers == 0) return counts.words > 0 || (counts.marked_missing == 0 && !recurs(position));
+
+    // The row has numbers, but names may be numbers too: years, wavelengths or positions.
+    int odd_words = 0;
+    bool rising = true;
+    bool set_off_by_quotes = true;
+    bool are_years = counts.numbers >= 2;
+    bool are_positions = counts.numbers >= 3;
+    bool above_fractions = true;
+    double previous = -1;
+    for (std::size_t column = 0; column < std::min(row.cells.size(), sample_.width); ++column) {
+      const Cell& own = row.cells[column];
+      const CellKind kind = kind_of(own);
+      if (!numeric_[column] || kind == CellKind::missing) continue;
+      const std::vector<const Cell*> below = cells_from(position + 1, column);
+      const auto any_below = [&](const auto& test) { return std::ranges::any_of(below, test); };
+      if (kind == CellKind::word) {
+        odd_words += any_below([](const Cell* cell) { return kind_of(*cell) == CellKind::word; }) ? 0 : 1;
+        continue;
+      }
+      const double value = value_of(own);
+      rising &= value > previous;
+      set_off_by_quotes &=
+          own.quoted && own.text.find(',') == std::string::npos && !below.empty() &&
+          !any_below([](const Cell* cell) { return cell->quoted && kind_of(*cell) == CellKind::number; });
+      are_years &=
+          is_year(value) && !below.empty() && !any_below([](const Cell* cell) { return is_year(value_of(*cell)); });
+      are_positions &= value == previous + 1 && own.text.find_first_of(".,") == std::string::npos;
+      above_fractions &= any_below([](const Cell* cell) { return std::abs(std::fmod(value_of(*cell), 1)) > 0; });
+      previous = value;
+    }
+    if (set_off_by_quotes || (are_years && rising)) return true;
+    if (odd_words > 0) return rising || odd_words >= counts.numbers ? std::optional(true) : std::nullopt;
+    if (are_positions && row.cells[0].text.empty()) return true;  // as pandas writes them, beside its index
+    return are_positions && above_fractions ? std::nullopt : std::optional(false);
+  }
+
+  bool looks_like_header(std::size_t position) const { return judge(position).value_or(true); }
+
+  bool is_header(std::size_t position) const {
+    if (options_.header) return *options_.header;
+    const Row& row = rows_[position];
+    const std::optional<bool> verdict = judge(position);
+    if (!verdict) {
+      file_.reject("line ", row.start.line, ", ", excerpt(row.source),
+                   ", could be names or data; say which with the option header");
+    }
+    const bool has_words =
+        std::ranges::any_of(row.cells, [](const Cell& cell) { return kind_of(cell) == CellKind::word; });
+    if (*verdict ? count(row).numbers > 0 && !row.cells.back().quoted : has_words) {
+      logging::warn(message("'", file_.path(), "': line ", row.start.line, " is read as ", *verdict ? "names" : "data",
+                            " (option header)"));
+    }
+    return *verdict;
+  }
+
+  const InputFile& file_;
+  const CsvSample& sample_;
+  const std::vector<Row>& rows_;
+  const CsvOptions& options_;
+  std::vector<bool> numeric_;
+  std::size_t used_ = 0;   // columns that are not empty
+  std::size_t reach_ = 0;  // just past the last of those
+};
+
+void warn_of_titles(const InputFile& file, const CsvSample& sample, std::size_t top) {
+  const std::span above(sample.rows.data(), top);
+  const auto title = std::ranges::find_if(above, [&](const Row& row) {
+    return !row.is_comment() || (sample.width > 1 && sample.dialect.delimiter != ' ' && filled(row) == sample.width);
+  });
+  if (title == above.end()) return;
+  logging::warn(message("'", file.path(), "': the table is read from line ", sample.rows[top].start.line,
+                        " (option first_line), without ", excerpt(title->source), " on line ", title->start.line));
+}
+
+void choose_marks(CsvLayout& layout, bool shows_point, bool shows_comma) {
+  const char delimiter = layout.dialect.delimiter;
+  if (shows_point && !shows_comma) {
+    layout.mark = layout.plain_mark = '.';
+  } else if (shows_comma && !shows_point) {
+    // Between commas, a quoted "1,5" could also be a list, and so says nothing of other columns.
+    layout.mark = layout.plain_mark = delimiter == ',' ? '\0' : ',';
+  } else {
+    // Semicolons are the delimiter wherever the comma is the decimal mark.
+    layout.plain_mark = delimiter == ',' || (delimiter != ';' && !shows_comma) ? '.' : '\0';
+  }
+}
+
+}  // namespace
+
+CsvLayout find_layout(const InputFile& file, const std::string& text, const CsvOptions& options,
+                      std::span<const std::int64_t> skipped) {
+  Place start{text.c_str()};
+  Place second = start;
+  const char declared = declared_delimiter(second.take_line());
+  if (declared != 0) start = second;
+  while (start.line < options.first_line && *start.at != '\0') start.take_line();
+
+  const CsvSample sample = sample_csv(file, start, options.delimiter != 0 ? options.delimiter : declared, skipped);
+  if (!sample.fault.empty()) file.reject(sample.fault);
+  if (sample.rows.empty()) file.reject(options.first_line > 0 ? "it has no rows from first_line on" : "it is empty");
+
+  const TopFinder finder(file, sample, options);
+  const auto [top, has_header] = finder.find();
+  warn_of_titles(file, sample, top);
+
+  const Row& row = sample.rows[top];
+  CsvLayout layout{.dialect = sample.dialect, .top = row, .has_header = has_header, .body = row.start};
+  if (has_header) {
+    if (finder.names_in_comment(row) == sample.width && row.cells.size() > sample.width)
+      layout.top.cells.erase(layout.top.cells.begin());
+    layout.body = row.end;
+  }
+  const std::string_view last = sample.rows.back().source;
+  layout.bytes_per_row = static_cast<double>(last.data() + last.size() + 1 - row.start.at) / (sample.rows.size() - top);
+  if (options.decimal != 0) {
+    layout.mark = layout.plain_mark = options.decimal;
+  } else {
+    const auto [shows_point, shows_comma] = finder.marks_shown(top + (has_header ? 1 : 0));
+    choose_marks(layout, shows_point, shows_comma);
+  }
+  return layout;
+}
+
+}  // namespace reel::io
