@@ -2,6 +2,8 @@
 #include <reel/autograd/internal/engine.h>
 
 #include <reel/autograd/internal/pending.h>
+#include <reel/autograd/internal/segment.h>
+#include <reel/core/autocast.h>
 #include <reel/core/core.h>
 #include <reel/core/internal/aliasing.h>
 #include <reel/core/internal/allocator.h>
@@ -256,6 +258,8 @@ class Pass final : public Backward {
       fail<GradientError>(who_, ": the op ", name(),
                           " has no gradient\n  detach its inputs to treat its result as a constant");
     }
+    if (node_->segment != nullptr) [[unlikely]]
+      restore_saved_values(*node_);
     delivered_ = 0;
     node_->op->gradient(*this);
     restored_.clear();
@@ -294,6 +298,7 @@ class Pass final : public Backward {
 
   const char* who_;
   GradMode mode_;
+  Autocast exact_{std::nullopt};  // a gradient has the precision of its op
   bool create_graph_;
   bool retain_graph_;
   Workspace space_;

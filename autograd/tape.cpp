@@ -2,6 +2,7 @@
 #include <reel/core/internal/tape.h>
 
 #include <reel/autograd/internal/node.h>
+#include <reel/autograd/internal/segment.h>
 #include <reel/core/internal/aliasing.h>
 #include <reel/core/internal/allocator.h>
 #include <reel/core/internal/geometry.h>
@@ -99,9 +100,11 @@ void record(const Call& call, Outputs& outputs) {
   for (int i = 0; i < outputs.size(); ++i) {
     if ((op.saves_outputs & bit(i)) != 0) save(node->results()[i].saved, outputs[i]);
   }
+  if (thread_state.observer != nullptr) [[unlikely]]
+    offer_to_segment(*node);
 
   // No other thread can see the node yet, so its count needs no atomics.
-  node->references = 0;
+  --node->references;
   Node* const shared = node.release();
   for (int i = 0; i < outputs.size(); ++i) {
     if (!is_differentiable(op, outputs, i)) continue;
@@ -125,6 +128,8 @@ void release(Node* node) noexcept {
       edge.~Edge();
     }
     for (Result& result : node->results()) result.~Result();
+    if (node->segment != nullptr) [[unlikely]]
+      leave_segment(*node);
     for (const Attr& attr : Attrs(node->attrs(), node->attr_count)) {
       if (attr.kind() == Attr::Kind::ints) std::destroy_at(&attr.ints());
       if (attr.kind() == Attr::Kind::shape) std::destroy_at(&attr.shape());

@@ -140,6 +140,7 @@ void run_with_scratch(const Kernel& kernel, KernelCall call, Device device) {
 }
 
 [[gnu::noinline]] void launch_observed(const Kernel& kernel, const Call& call, Outputs& out, Device device) {
+  detail::before_kernel(call, out);
   {
     const detail::Unobserved scope;  // a kernel may look at its operands
     if (scope.recording() != nullptr) scope.recording()->will_launch(call, out);

@@ -109,7 +109,7 @@ void Layer::compile(const optim::Optimizer& optimizer, const Loss& loss, const s
   expect_distinct_names(metrics);
   auto compiled = std::make_shared<detail::Compiled>(detail::Compiled{optimizer, loss, metrics});
   compiled->trains_all = optimizer.named_parameters().empty() || name_parameters(compiled->optimizer, *this);
-  for (const Metric& metric : metrics) metric.state().output_kind = loss.expects();
+  for (const Metric& metric : metrics) metric.adapt_to(loss);
   layer_state().compiled = std::move(compiled);
   detail::update_optimizer(*this);
 }

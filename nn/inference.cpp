@@ -20,7 +20,7 @@ Logs Layer::evaluate(const Tensors& x, const Tensor& y, const InferenceOptions& 
 
   // A callback is asking, so the metrics hold an epoch in progress.
   detail::Compiled separate = *compiled;
-  for (Metric& metric : separate.metrics) metric = Metric(metric.name(), metric.state().function);
+  for (Metric& metric : separate.metrics) metric = metric.fresh();
   return detail::score(*this, separate, batches);
 }
 

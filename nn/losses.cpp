@@ -1,9 +1,13 @@
 #include <reel/nn/losses.h>
 
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/targets.h>
+#include <reel/core/ops/activations.h>
 #include <reel/core/ops/arithmetic.h>
+#include <reel/core/ops/comparison.h>
 #include <reel/core/ops/losses.h>
 #include <reel/core/ops/math.h>
+#include <reel/core/ops/reductions.h>
 
 #include <limits>
 
@@ -15,45 +19,117 @@ Tensor as_floats(const Tensor& target, const Tensor& output) {
   return is_floating(target.dtype()) ? target : target.to(output.dtype());
 }
 
-Tensor squared_error(const Tensor& output, const Tensor& target) { return mse_loss(output, as_floats(target, output)); }
+Tensor widened(const Tensor& x) { return is_half(x.dtype()) ? x.to(float32) : x; }
 
-Tensor class_logits_loss(const Tensor& logits, const Tensor& target) { return cross_entropy(logits, target); }
-
-Tensor class_probabilities_loss(const Tensor& probabilities, const Tensor& target) {
-  // The floor keeps the loss of a sure, wrong answer finite. Half precision cannot hold it.
-  const auto widened = [](const Tensor& x) { return is_half(x.dtype()) ? x.to(float32) : x; };
-  return cross_entropy(log(clamp(widened(probabilities), std::numeric_limits<float>::min())), widened(target));
+Tensor beside(const Tensor& output, const Tensor& weights) {
+  return weights.defined() && !output.device().is_meta() ? weights.to(output.device()) : weights;
 }
 
-Tensor binary_logits_loss(const Tensor& logits, const Tensor& target) {
-  return binary_cross_entropy_with_logits(logits, as_floats(target, logits));
+// The floor keeps the loss of a sure, wrong answer finite. Half precision cannot hold it.
+Tensor floored_log(const Tensor& probabilities) {
+  return log(clamp(widened(probabilities), std::numeric_limits<float>::min()));
 }
 
-Tensor binary_probabilities_loss(const Tensor& probabilities, const Tensor& target) {
-  return binary_cross_entropy(probabilities, as_floats(target, probabilities));
+OutputKind of_classes(bool from_logits) {
+  return from_logits ? OutputKind::class_logits : OutputKind::class_probabilities;
+}
+
+template <class Options>
+Loss::WeightedFunction of_values(Tensor (*loss)(const Tensor&, const Tensor&, const Options&), const Options& options) {
+  return [loss, options](const Tensor& output, const Tensor& target, const Tensor& weights) {
+    Options weighted = options;
+    weighted.sample_weight = weights;
+    return loss(output, as_floats(target, output), weighted);
+  };
+}
+
+Loss::WeightedFunction class_loss(const CrossEntropyOptions& options) {
+  return [options](const Tensor& output, const Tensor& target, const Tensor& weights) {
+    const Tensor loss = cross_entropy(options.from_logits ? output : floored_log(output), target,
+                                      {.sample_weight = weights,
+                                       .class_weight = beside(output, options.class_weight),
+                                       .ignore_index = options.ignore_index,
+                                       .label_smoothing = options.label_smoothing});
+    return options.ignore_index ? where(any(target.to(int64) != *options.ignore_index), loss, 0) : loss;
+  };
+}
+
+Loss::WeightedFunction binary_loss(const BinaryCrossEntropyOptions& options) {
+  return [options](const Tensor& output, const Tensor& target, const Tensor& weights) {
+    return (options.from_logits ? binary_cross_entropy_with_logits : binary_cross_entropy)(
+        output, as_floats(target, output),
+        {.sample_weight = weights,
+         .pos_weight = beside(output, options.pos_weight),
+         .label_smoothing = options.label_smoothing});
+  };
+}
+
+Loss::WeightedFunction divergence(const KLDivergenceOptions& options) {
+  return [options](const Tensor& output, const Tensor& target, const Tensor& weights) {
+    if (output.ndim() < 2) fail<ShapeError>("KLDivergence: the output must be [N, C, ...], but is ", output.shape());
+    const Tensor logs = options.from_logits ? log_softmax(widened(output), 1) : floored_log(output);
+    const Tensor losses = sum(kl_div(logs, as_floats(target, logs), {.reduction = Reduction::none}), 1);
+    if (!weights.defined()) return mean(losses);
+    return mean(losses * reel::detail::along_first_axes("KLDivergence", weights, losses.shape()).to(losses.dtype()));
+  };
+}
+
+Loss::WeightedFunction without_weights(Loss::Function function) {
+  if (!function) return nullptr;
+  return [plain = std::move(function)](const Tensor& output, const Tensor& target, const Tensor& weights) {
+    if (weights.defined()) {
+      fail<ValueError>("the loss cannot weight samples; give its function the weights as a third parameter");
+    }
+    return plain(output, target);
+  };
 }
 
 }  // namespace
 
-Loss::Loss(Function function, OutputKind expects) : function_(std::move(function)), expects_(expects) {
+Loss::Loss(Function function, OutputKind expects) : Loss(without_weights(std::move(function)), expects) {}
+
+Loss::Loss(WeightedFunction function, OutputKind expects) : function_(std::move(function)), expects_(expects) {
   if (!function_) fail<ValueError>("Loss: the function is empty");
 }
 
-Tensor Loss::operator()(const Tensor& output, const Tensor& target) const {
-  Tensor loss = function_(output, target);
+Loss::Loss(const Loss& other) = default;
+Loss& Loss::operator=(const Loss& other) = default;
+Loss::~Loss() = default;
+
+Tensor Loss::operator()(const Tensor& output, const Tensor& target, const Tensor& sample_weight) const {
+  Tensor loss = function_(output, target, beside(output, sample_weight));
   if (loss.numel() != 1) fail<ShapeError>("a loss must be one number, the batch's mean, but is ", loss.shape());
   if (loss.ndim() != 0) loss = loss.reshape({});
   return loss;
 }
 
-MeanSquaredError::MeanSquaredError() : Loss(squared_error, OutputKind::values) {}
+Loss& Loss::declare_static() {
+  is_static_ = true;
+  return *this;
+}
+
+MeanSquaredError::MeanSquaredError() : Loss(of_values(mse_loss, {}), OutputKind::values) { declare_static(); }
+
+L1Loss::L1Loss() : Loss(of_values(l1_loss, {}), OutputKind::values) { declare_static(); }
+
+Huber::Huber(const HuberOptions& options) : Loss(of_values(huber_loss, {.delta = options.delta}), OutputKind::values) {
+  declare_static();
+}
 
 CrossEntropy::CrossEntropy(const CrossEntropyOptions& options)
-    : Loss(options.from_logits ? class_logits_loss : class_probabilities_loss,
-           options.from_logits ? OutputKind::class_logits : OutputKind::class_probabilities) {}
+    : Loss(class_loss(options), of_classes(options.from_logits)) {
+  set_ignore_index(options.ignore_index);
+  declare_static();
+}
 
-BinaryCrossEntropy::BinaryCrossEntropy(const CrossEntropyOptions& options)
-    : Loss(options.from_logits ? binary_logits_loss : binary_probabilities_loss,
-           options.from_logits ? OutputKind::binary_logits : OutputKind::binary_probabilities) {}
+BinaryCrossEntropy::BinaryCrossEntropy(const BinaryCrossEntropyOptions& options)
+    : Loss(binary_loss(options), options.from_logits ? OutputKind::binary_logits : OutputKind::binary_probabilities) {
+  declare_static();
+}
+
+KLDivergence::KLDivergence(const KLDivergenceOptions& options)
+    : Loss(divergence(options), of_classes(options.from_logits)) {
+  declare_static();
+}
 
 }  // namespace reel::nn

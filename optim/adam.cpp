@@ -1,8 +1,9 @@
 #include <reel/optim/adam.h>
 
-#include <reel/core/internal/fail.h>
+#include <reel/core/ops/creation.h>
 #include <reel/core/ops/updates.h>
 #include <reel/optim/internal/algorithm.h>
+#include <reel/optim/internal/checks.h>
 
 namespace reel::optim {
 namespace {
@@ -11,11 +12,11 @@ class AdamUpdate final : public detail::Update {
  public:
   explicit AdamUpdate(const AdamRule& rule) : rule_(rule) {}
 
-  void add(const Tensor& parameter, const std::vector<Tensor>& state) override {
-    slots_.push_back({parameter, Tensor(), state[0], state[1], state[2]});
+  void add(const Tensor& parameter, const TensorDict& state) override {
+    slots_.push_back({parameter, Tensor(), state.at("exp_avg"), state.at("exp_avg_sq"), state.at("step")});
   }
   Tensor& gradient(std::size_t position) override { return slots_[position].gradient; }
-  void run(const Tensor& lr) override { adam_update(slots_, lr, rule_); }
+  void run(const Tensor& lr, bool /*may_skip*/) override { adam_update(slots_, lr, rule_); }
 
  private:
   AdamRule rule_;
@@ -24,37 +25,41 @@ class AdamUpdate final : public detail::Update {
 
 class AdamAlgorithm final : public detail::Algorithm {
  public:
-  template <class Options>
-  AdamAlgorithm(const Options& options, bool decoupled)
-      : rule_{options.beta1, options.beta2, options.eps, options.weight_decay, decoupled} {
-    expect_decay_rate("beta1", rule_.beta1);
-    expect_decay_rate("beta2", rule_.beta2);
-    detail::expect_not_negative(name(), "eps", rule_.eps);
-    detail::expect_not_negative(name(), "weight_decay", rule_.weight_decay);
-  }
+  explicit AdamAlgorithm(bool decoupled) : Algorithm(decoupled ? "AdamW" : "Adam"), decoupled_(decoupled) {}
 
-  const char* name() const override { return rule_.decoupled ? "AdamW" : "Adam"; }
-  std::vector<detail::StateSpec> state() const override {
-    return {{.name = "exp_avg"}, {.name = "exp_avg_sq"}, {.name = "step", .is_counter = true}};
+  void check(const Options& options) const override {
+    detail::expect(name(), options, {"beta1", "beta2"}, detail::Range::below_one);
+    detail::expect(name(), options, {"eps", "weight_decay"}, detail::Range::not_negative);
   }
-  std::unique_ptr<detail::Update> new_update() const override { return std::make_unique<AdamUpdate>(rule_); }
+  TensorDict initial_state(const Tensor& parameter, const Options& /*options*/) const override {
+    const Tensor nothing = zeros_like(parameter);
+    return {{"exp_avg", nothing}, {"exp_avg_sq", nothing}, {"step", zeros({}, {.dtype = int64})}};
+  }
+  std::unique_ptr<detail::Update> new_update(const Options& options) const override {
+    return std::make_unique<AdamUpdate>(
+        AdamRule{options["beta1"], options["beta2"], options["eps"], options["weight_decay"], decoupled_});
+  }
 
  private:
-  void expect_decay_rate(const char* option, double value) const {
-    if (value >= 0 && value < 1) return;
-    fail<ValueError>(name(), ": ", option, " must be at least 0 and below 1, but is ", value);
-  }
-
-  AdamRule rule_;
+  bool decoupled_;
 };
+
+template <class Given>
+Options by_name(const Given& options) {
+  return {{"lr", options.lr},
+          {"beta1", options.beta1},
+          {"beta2", options.beta2},
+          {"eps", options.eps},
+          {"weight_decay", options.weight_decay}};
+}
 
 }  // namespace
 
-Adam::Adam(const AdamOptions& options) : Optimizer(std::make_unique<AdamAlgorithm>(options, false), options.lr) {}
+Adam::Adam(const AdamOptions& options) : Optimizer(std::make_unique<AdamAlgorithm>(false), by_name(options)) {}
 
 Adam::Adam(const Parameters& parameters, const AdamOptions& options) : Adam(options) { set_parameters(parameters); }
 
-AdamW::AdamW(const AdamWOptions& options) : Optimizer(std::make_unique<AdamAlgorithm>(options, true), options.lr) {}
+AdamW::AdamW(const AdamWOptions& options) : Optimizer(std::make_unique<AdamAlgorithm>(true), by_name(options)) {}
 
 AdamW::AdamW(const Parameters& parameters, const AdamWOptions& options) : AdamW(options) { set_parameters(parameters); }
 

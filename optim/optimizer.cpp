@@ -3,12 +3,15 @@
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/fail.h>
 #include <reel/core/internal/recording.h>
+#include <reel/core/ops/comparison.h>
 #include <reel/core/ops/creation.h>
 #include <reel/core/setting.h>
 #include <reel/optim/internal/algorithm.h>
+#include <reel/optim/internal/checks.h>
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -19,18 +22,24 @@ namespace detail {
 struct Tracked {
   std::string name;
   Tensor parameter;
-  std::vector<Tensor> state = {};  // empty until it is first needed
+  int group = 0;
 
-  // What the plan took for granted.
-  Tensor* gradient = nullptr;  // its place in an update; none if it had no gradient
-  Device device = {};
+  TensorDict state = {};
+  bool state_fits_options = false;
+  Device device = {};  // what the state was made for
   DType dtype = float32;
+
+  Tensor* gradient = nullptr;  // its place in the plan; none if it had no gradient
 };
 
-/// The parameters of one device and dtype, which one op updates.
 struct Group {
-  Device device;
-  DType dtype;
+  Options own;  // for group 0, all of them
+  Setting lr;   // its own, or else group 0's
+  std::vector<Tensor> lr_on_devices = {};
+};
+
+/// The parameters of one group, device and dtype, which are updated together.
+struct Bucket {
   Tensor lr;
   std::unique_ptr<Update> update;
   std::vector<Tracked*> members = {};
@@ -38,27 +47,22 @@ struct Group {
 
 struct OptimizerState {
   std::unique_ptr<Algorithm> algorithm;
-  double lr = 0;
-  std::vector<Tensor> lr_on_devices;
+  std::vector<Group> groups;
   std::vector<Tracked> tracked;
-  std::vector<Group> plan;
-  Setting revision;  // of `tracked`, so that a captured step notices other parameters
+  std::vector<Bucket> plan;
+  Setting revision;  // so that a captured step notices other parameters, groups or options
 };
-
-void expect_not_negative(const char* who, const char* option, double value) {
-  if (!std::isfinite(value) || value < 0) {
-    fail<ValueError>(who, ": ", option, " must be finite and not negative, but is ", value);
-  }
-}
 
 }  // namespace detail
 
 namespace {
 
+using detail::Bucket;
 using detail::Group;
 using detail::OptimizerState;
-using detail::StateSpec;
+using detail::Range;
 using detail::Tracked;
+using reel::detail::expect_not_recording;
 
 void expect_parameters(const OptimizerState& self) {
   if (!self.tracked.empty()) return;
@@ -66,29 +70,96 @@ void expect_parameters(const OptimizerState& self) {
                    ": there are no parameters yet; pass them to the constructor, or compile a built model with it");
 }
 
+Group& group_at(OptimizerState& self, int group) {
+  if (group < 0 || group >= std::ssize(self.groups)) {
+    fail<IndexError>(self.algorithm->name(), ": there is no group ", group, "; the groups are 0 to ",
+                     self.groups.size() - 1);
+  }
+  return self.groups[group];
+}
+
+Options overlaid(Options options, const Options& own) {
+  for (const auto& [name, value] : own) options.set(name, value);
+  return options;
+}
+
+Options options_of(const OptimizerState& self, int group) {
+  return overlaid(self.groups[0].own, self.groups[group].own);
+}
+
+void check_options(const OptimizerState& self, const Options& options) {
+  detail::expect(self.algorithm->name(), options, {"lr"}, Range::not_negative);
+  self.algorithm->check(options);
+}
+
+void expect_option(const OptimizerState& self, const std::string& name) {
+  try {
+    self.groups[0].own[name];
+  } catch (const ValueError& error) {
+    fail<ValueError>(self.algorithm->name(), ": ", error.what());
+  }
+}
+
+void check_parameters(const std::string& who, const Parameters& parameters) {
+  if (parameters.named().empty()) fail<ValueError>(who, ": the list of parameters is empty");
+  for (const auto& [name, parameter] : parameters.named()) {
+    if (!parameter.defined()) fail<ValueError>(who, ": parameter '", name, "' is undefined");
+    if (!is_floating(parameter.dtype())) {
+      fail<DTypeError>(who, ": parameter '", name, "' must be floating-point, but is ", parameter.dtype());
+    }
+    if (!parameter.is_leaf()) {
+      fail<ValueError>(who, ": parameter '", name, "' is the result of an op, so it gets no gradient of its own; ",
+                       "use detach().requires_grad_()");
+    }
+  }
+}
+
+std::vector<Tensor> parameters_of(const OptimizerState& self) {
+  std::vector<Tensor> parameters;
+  parameters.reserve(self.tracked.size());
+  for (const Tracked& tracked : self.tracked) parameters.push_back(tracked.parameter);
+  return parameters;
+}
+
 void drop_plan(OptimizerState& self) {
   for (Tracked& tracked : self.tracked) tracked.gradient = nullptr;
   self.plan.clear();
 }
 
-Tensor lr_on(OptimizerState& self, Device device) {
-  for (const Tensor& lr : self.lr_on_devices) {
+void revise(OptimizerState& self) {
+  drop_plan(self);
+  for (Tracked& tracked : self.tracked) tracked.state_fits_options = false;
+  self.revision.set(self.revision.get() + 1);
+}
+
+Tensor lr_on(Group& group, Device device) {
+  for (const Tensor& lr : group.lr_on_devices) {
     if (lr.device() == device) return lr;
   }
   const DType dtype = device.is_cpu() ? float64 : float32;
-  return self.lr_on_devices.emplace_back(full({}, self.lr, {.dtype = dtype, .device = device}));
+  return group.lr_on_devices.emplace_back(full({}, group.lr.get(), {.dtype = dtype, .device = device}));
 }
 
-// Makes a parameter's state, or brings it to the parameter's present device and dtype.
-void prepare_state(Tracked& tracked, const std::vector<StateSpec>& specs) {
-  const Tensor& parameter = tracked.parameter;
-  tracked.state.resize(specs.size());
-  for (std::size_t i = 0; i < specs.size(); ++i) {
-    Tensor& state = tracked.state[i];
-    if (!state.defined()) state = specs[i].is_counter ? zeros({}, {.dtype = int64}) : zeros_like(parameter);
-    if (!specs[i].is_counter) state = state.to(is_half(parameter.dtype()) ? float32 : parameter.dtype());
-    state = state.to(parameter.device());
+std::string lr_name(std::size_t group) { return group == 0 ? "lr" : message("lr.", group); }
+
+bool has_moved(const Tracked& tracked) {
+  return tracked.parameter.device() != tracked.device || tracked.parameter.dtype() != tracked.dtype;
+}
+
+// Makes a parameter's state, or brings it to the present options, device and dtype.
+void prepare_state(const OptimizerState& self, Tracked& tracked) {
+  if (tracked.state_fits_options && !has_moved(tracked)) return;
+  const Tensor value = detail::at_least_float32(tracked.parameter.detach());
+  TensorDict state;
+  for (const auto& [name, initial] : self.algorithm->initial_state(value, options_of(self, tracked.group))) {
+    // A copy, since a rule may give one tensor twice, or the parameter itself.
+    const Tensor source = tracked.state.contains(name) ? tracked.state.at(name) : initial.clone();
+    state.set(name, source.to(initial.dtype()).to(value.device()));
   }
+  tracked.state = std::move(state);
+  tracked.state_fits_options = true;
+  tracked.device = tracked.parameter.device();
+  tracked.dtype = tracked.parameter.dtype();
 }
 
 // Returns false if the plan no longer fits the parameters.
@@ -97,7 +168,7 @@ bool hand_over_gradients(OptimizerState& self) {
     Tensor gradient = tracked.parameter.grad();
     if (gradient.defined() != (tracked.gradient != nullptr)) return false;
     if (!gradient.defined()) continue;
-    if (tracked.parameter.device() != tracked.device || tracked.parameter.dtype() != tracked.dtype) return false;
+    if (has_moved(tracked)) return false;
     *tracked.gradient = std::move(gradient);
   }
   return true;
@@ -105,26 +176,46 @@ bool hand_over_gradients(OptimizerState& self) {
 
 void make_plan(OptimizerState& self) {
   const NoGrad no_grad;
+  const reel::detail::Unobserved once;  // a replay must not make the state anew
   drop_plan(self);
-  const std::vector<StateSpec> specs = self.algorithm->state();
-  std::vector<Group> plan;
+  std::vector<Bucket> plan;
   for (Tracked& tracked : self.tracked) {
     if (!tracked.parameter.grad().defined()) continue;
-    prepare_state(tracked, specs);
-    tracked.device = tracked.parameter.device();
-    tracked.dtype = tracked.parameter.dtype();
-    auto group = std::ranges::find_if(
-        plan, [&](const Group& other) { return other.device == tracked.device && other.dtype == tracked.dtype; });
-    if (group == plan.end()) {
-      group = plan.insert(group,
-                          {tracked.device, tracked.dtype, lr_on(self, tracked.device), self.algorithm->new_update()});
+    prepare_state(self, tracked);
+    auto bucket = std::ranges::find_if(plan, [&](const Bucket& each) {
+      const Tracked& other = *each.members[0];
+      return other.group == tracked.group && other.device == tracked.device && other.dtype == tracked.dtype;
+    });
+    if (bucket == plan.end()) {
+      bucket = plan.insert(bucket, {lr_on(self.groups[tracked.group], tracked.device),
+                                    self.algorithm->new_update(options_of(self, tracked.group))});
     }
-    group->update->add(tracked.parameter, tracked.state);
-    group->members.push_back(&tracked);
+    bucket->update->add(tracked.parameter, tracked.state);
+    bucket->members.push_back(&tracked);
   }
   self.plan = std::move(plan);
-  for (Group& group : self.plan) {
-    for (std::size_t i = 0; i < group.members.size(); ++i) group.members[i]->gradient = &group.update->gradient(i);
+  for (Bucket& bucket : self.plan) {
+    for (std::size_t i = 0; i < bucket.members.size(); ++i) bucket.members[i]->gradient = &bucket.update->gradient(i);
+  }
+}
+
+void update(OptimizerState& self, const Tensor* skip) {
+  expect_parameters(self);
+  if (self.algorithm->search() != nullptr) {
+    fail<ValueError>(self.algorithm->name(), ": it evaluates the loss many times in a step; call step(closure)");
+  }
+  self.revision.get();
+  if (!hand_over_gradients(self)) {
+    make_plan(self);
+    hand_over_gradients(self);
+  }
+  for (Bucket& bucket : self.plan) {
+    if (skip == nullptr) {
+      bucket.update->run(bucket.lr, false);
+    } else {
+      bucket.update->run(where(skip->reshape({}).to(bucket.lr.device()), NAN, bucket.lr), true);
+    }
+    for (Tracked* member : bucket.members) *member->gradient = Tensor();
   }
 }
 
@@ -138,45 +229,59 @@ Parameters::Parameters(const std::vector<Tensor>& tensors) {
 
 Parameters::Parameters(std::initializer_list<Tensor> tensors) : Parameters(std::vector<Tensor>(tensors)) {}
 
-Optimizer::Optimizer(std::unique_ptr<detail::Algorithm> algorithm, double lr)
+Optimizer::Optimizer(std::unique_ptr<detail::Algorithm> algorithm, const Options& options)
     : state_(std::make_shared<OptimizerState>()) {
   state_->algorithm = std::move(algorithm);
-  set_lr(lr);
+  if (!options.contains("lr")) fail<ValueError>(name(), ": the options need an \"lr\"");
+  check_options(*state_, options);
+  state_->groups.push_back({options, Setting(options["lr"])});
+}
+
+Optimizer::Optimizer(std::shared_ptr<const Rule> rule, const Options& options)
+    : Optimizer(detail::algorithm_of(std::move(rule)), options) {}
+
+Optimizer::Optimizer(std::shared_ptr<const Rule> rule, const Parameters& parameters, const Options& options)
+    : Optimizer(std::move(rule), options) {
+  set_parameters(parameters);
 }
 
 Optimizer::Optimizer(const Optimizer& other) = default;
 Optimizer& Optimizer::operator=(const Optimizer& other) = default;
 Optimizer::~Optimizer() = default;
 
+const std::string& Optimizer::name() const { return state_->algorithm->name(); }
+bool Optimizer::is_same(const Optimizer& other) const { return state_ == other.state_; }
+bool Optimizer::is_static() const { return state_->algorithm->is_static(); }
+bool Optimizer::needs_closure() const { return state_->algorithm->search() != nullptr; }
+
 void Optimizer::zero_grad() {
   state_->revision.get();
   for (const Tracked& tracked : state_->tracked) tracked.parameter.set_grad({});
 }
 
-void Optimizer::step() {
-  OptimizerState& self = *state_;
-  expect_parameters(self);
-  self.revision.get();
-  if (!hand_over_gradients(self)) {
-    make_plan(self);
-    hand_over_gradients(self);
+void Optimizer::step() { update(*state_, nullptr); }
+
+Tensor Optimizer::step(const std::function<Tensor()>& closure) {
+  expect_parameters(*state_);
+  if (!closure) fail<ValueError>(name(), ": the closure is empty");
+  const GradMode recording(true);
+  if (detail::Search* search = state_->algorithm->search()) {
+    return search->step(parameters_of(*state_), options(), closure);
   }
-  for (Group& group : self.plan) {
-    group.update->run(group.lr);
-    for (Tracked* member : group.members) *member->gradient = Tensor();
-  }
+  Tensor loss = closure();
+  step();
+  return loss;
 }
 
-double Optimizer::lr() const { return state_->lr; }
-
-void Optimizer::set_lr(double lr) {
-  reel::detail::expect_not_recording("set_lr");
-  detail::expect_not_negative(state_->algorithm->name(), "lr", lr);
-  for (const Tensor& copy : state_->lr_on_devices) copy.fill_(lr);
-  state_->lr = lr;
+void Optimizer::step_unless(const Tensor& skip) {
+  if (skip.dtype() != bool_ || skip.numel() != 1) {
+    fail<ValueError>(name(), ": step_unless takes one bool, but got ", skip.dtype(), " ", skip.shape());
+  }
+  update(*state_, &skip);
 }
 
 TensorDict Optimizer::named_parameters() const {
+  state_->revision.get();
   TensorDict named;
   for (const Tracked& tracked : state_->tracked) named.set(tracked.name, tracked.parameter);
   return named;
@@ -184,67 +289,134 @@ TensorDict Optimizer::named_parameters() const {
 
 void Optimizer::set_parameters(const Parameters& parameters) {
   OptimizerState& self = *state_;
-  const char* who = self.algorithm->name();
-  if (parameters.named().empty()) fail<ValueError>(who, ": the list of parameters is empty");
-
+  check_parameters(name(), parameters);
   std::unordered_map<const void*, const Tracked*> earlier;
   for (const Tracked& tracked : self.tracked) earlier.emplace(&tracked.parameter.impl(), &tracked);
 
   std::vector<Tracked> tracked;
   std::unordered_set<const void*> seen;
   for (const auto& [name, parameter] : parameters.named()) {
-    if (!parameter.defined()) fail<ValueError>(who, ": parameter '", name, "' is undefined");
-    if (!is_floating(parameter.dtype())) {
-      fail<DTypeError>(who, ": parameter '", name, "' must be floating-point, but is ", parameter.dtype());
-    }
-    if (!parameter.is_leaf()) {
-      fail<ValueError>(who, ": parameter '", name, "' is the result of an op, so it gets no gradient of its own; ",
-                       "use detach().requires_grad_()");
-    }
     if (!seen.insert(&parameter.impl()).second) continue;
-    tracked.push_back({name, parameter});
-    if (const auto found = earlier.find(&parameter.impl()); found != earlier.end()) {
-      tracked.back().state = found->second->state;
-    }
+    const auto found = earlier.find(&parameter.impl());
+    tracked.push_back(found != earlier.end() ? *found->second : Tracked{"", parameter});
+    tracked.back().name = name;
   }
-  drop_plan(self);
+  const auto identity = [](const Tracked& each) { return &each.parameter.impl(); };
+  const bool only_renamed = std::ranges::equal(tracked, self.tracked, {}, identity, identity);
   self.tracked = std::move(tracked);
+  drop_plan(self);
+  if (only_renamed) return;
   self.revision.set(self.revision.get() + 1);
+  if (detail::Search* search = self.algorithm->search()) search->forget();
+}
+
+int Optimizer::add_group(const Parameters& parameters, const Options& options) {
+  expect_not_recording("add_group");
+  OptimizerState& self = *state_;
+  if (needs_closure()) fail<ValueError>(name(), ": it treats all parameters as one vector, and so has no groups");
+  check_parameters(name(), parameters);
+  for (const Options::Entry& option : options) expect_option(self, option.name);
+  const Options all = overlaid(self.groups[0].own, options);
+  check_options(self, all);
+
+  const int group = group_count();
+  TensorDict named = named_parameters();
+  std::unordered_set<const void*> members;
+  for (const auto& [name, parameter] : parameters.named()) {
+    members.insert(&parameter.impl());
+    std::string unique = name;  // the positions in a plain list are likely to be taken
+    while (named.contains(unique)) unique = message("group", group, ".", unique);
+    named.set(unique, parameter);
+  }
+  set_parameters(named);
+  self.groups.push_back({options, Setting(all["lr"])});
+  for (Tracked& tracked : self.tracked) {
+    if (members.contains(&tracked.parameter.impl())) tracked.group = group;
+  }
+  revise(self);
+  return group;
+}
+
+int Optimizer::group_count() const { return static_cast<int>(state_->groups.size()); }
+
+double Optimizer::lr(int group) const { return group_at(*state_, group).lr.get(); }
+
+void Optimizer::set_lr(double lr, int group) {
+  expect_not_recording("set_lr");
+  detail::expect(name(), "lr", lr, Range::not_negative);
+  Group& chosen = group_at(*state_, group);
+  chosen.own.set("lr", lr);
+  for (Group& each : state_->groups) {
+    if (&each != &chosen && (group != 0 || each.own.contains("lr"))) continue;
+    for (const Tensor& copy : each.lr_on_devices) copy.fill_(lr);
+    each.lr.set(lr);
+  }
+}
+
+Options Optimizer::options(int group) const {
+  group_at(*state_, group).lr.get();
+  state_->revision.get();
+  return options_of(*state_, group);
+}
+
+void Optimizer::set_option(const std::string& name, double value, int group) {
+  if (name == "lr") return set_lr(value, group);
+  expect_not_recording("set_option");
+  OptimizerState& self = *state_;
+  expect_option(self, name);
+  Group& chosen = group_at(self, group);
+  const Options own = overlaid(chosen.own, {{name, value}});
+  for (const Group& each : self.groups) {
+    check_options(self, overlaid(group == 0 ? own : self.groups[0].own, &each == &chosen ? own : each.own));
+  }
+  const bool changes = options_of(self, group)[name] != value;
+  chosen.own = own;
+  if (changes) revise(self);
 }
 
 TensorDict Optimizer::state_dict() const {
   OptimizerState& self = *state_;
   expect_parameters(self);
   const NoGrad no_grad;
+  const reel::detail::Unobserved once;
   drop_plan(self);  // preparing the state may move it
-  const std::vector<StateSpec> specs = self.algorithm->state();
-  TensorDict state{{"lr", full({}, self.lr, {.dtype = float64})}};
+  TensorDict state;
+  for (int group = 0; group < group_count(); ++group)
+    state.set(lr_name(group), full({}, lr(group), {.dtype = float64}));
   for (Tracked& tracked : self.tracked) {
-    prepare_state(tracked, specs);
-    for (std::size_t i = 0; i < specs.size(); ++i)
-      state.set(message(tracked.name, ".", specs[i].name), tracked.state[i]);
+    prepare_state(self, tracked);
+    for (const auto& [name, tensor] : tracked.state) state.set(message(tracked.name, ".", name), tensor);
+  }
+  if (const detail::Search* search = self.algorithm->search()) {
+    for (const auto& [name, tensor] : search->state_dict(parameters_of(self))) state.set(name, tensor);
   }
   return state;
 }
 
 void Optimizer::load_state_dict(const TensorDict& state) {
+  expect_not_recording("load_state_dict");
   const NoGrad no_grad;
+  const std::string who = message(name(), "::load_state_dict");
   const TensorDict own = state_dict();
-  const std::string who = message(state_->algorithm->name(), "::load_state_dict: ");
-  for (const auto& [name, stored] : state) {
-    if (!own.contains(name)) fail<ValueError>(who, "this optimizer has no '", name, "'");
+  detail::expect_same_names(who, own, state);
+  std::vector<double> rates;
+  for (int group = 0; group < group_count(); ++group) {
+    const std::string key = lr_name(group);
+    rates.push_back(detail::stored_like(who, key, own.at(key), state.at(key)).item<double>());
+    detail::expect(who, key, rates.back(), Range::not_negative);
   }
-  TensorDict values;
-  for (const auto& [name, target] : own) {
-    if (!state.contains(name)) fail<ValueError>(who, "'", name, "' is missing");
-    const Tensor& stored = state.at(name);
-    if (stored.shape() != target.shape()) {
-      fail<ShapeError>(who, "'", name, "' is stored as ", stored.shape(), ", but must be ", target.shape());
-    }
-    values.set(name, stored.to(target.dtype()).to(target.device()));
+  if (detail::Search* search = state_->algorithm->search()) {
+    search->load_state_dict(parameters_of(*state_), state);
+  } else {
+    for (const auto& [name, value] : detail::stored_like(who, own, state)) own.at(name).copy_(value);
   }
-  set_lr(values.at("lr").item<double>());
-  for (const auto& [name, target] : own) target.copy_(values.at(name));
+  detail::set_rates(*this, rates);
+}
+
+void detail::set_rates(Optimizer& optimizer, const std::vector<double>& rates) {
+  for (int group = 0; group < std::ssize(rates); ++group) {
+    if (optimizer.lr(group) != rates[group]) optimizer.set_lr(rates[group], group);
+  }
 }
 
 }  // namespace reel::optim

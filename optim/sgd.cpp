@@ -1,8 +1,10 @@
 #include <reel/optim/sgd.h>
 
 #include <reel/core/internal/fail.h>
+#include <reel/core/ops/creation.h>
 #include <reel/core/ops/updates.h>
 #include <reel/optim/internal/algorithm.h>
+#include <reel/optim/internal/checks.h>
 
 namespace reel::optim {
 namespace {
@@ -11,11 +13,11 @@ class SgdUpdate final : public detail::Update {
  public:
   explicit SgdUpdate(const SgdRule& rule) : rule_(rule) {}
 
-  void add(const Tensor& parameter, const std::vector<Tensor>& state) override {
-    slots_.push_back({parameter, Tensor(), state.empty() ? Tensor() : state[0]});
+  void add(const Tensor& parameter, const TensorDict& state) override {
+    slots_.push_back({parameter, Tensor(), state.empty() ? Tensor() : state.at("momentum_buffer")});
   }
   Tensor& gradient(std::size_t position) override { return slots_[position].gradient; }
-  void run(const Tensor& lr) override { sgd_update(slots_, lr, rule_); }
+  void run(const Tensor& lr, bool /*may_skip*/) override { sgd_update(slots_, lr, rule_); }
 
  private:
   SgdRule rule_;
@@ -24,26 +26,30 @@ class SgdUpdate final : public detail::Update {
 
 class SgdAlgorithm final : public detail::Algorithm {
  public:
-  explicit SgdAlgorithm(const SGDOptions& options) : rule_{options.momentum, options.weight_decay, options.nesterov} {
-    detail::expect_not_negative("SGD", "momentum", options.momentum);
-    detail::expect_not_negative("SGD", "weight_decay", options.weight_decay);
-    if (options.nesterov && options.momentum == 0) fail<ValueError>("SGD: nesterov needs a momentum above 0");
-  }
+  SgdAlgorithm() : Algorithm("SGD") {}
 
-  const char* name() const override { return "SGD"; }
-  std::vector<detail::StateSpec> state() const override {
-    if (rule_.momentum == 0) return {};
-    return {{.name = "momentum_buffer"}};
+  void check(const Options& options) const override {
+    detail::expect(name(), options, {"momentum", "weight_decay"}, detail::Range::not_negative);
+    detail::expect(name(), options, {"nesterov"}, detail::Range::flag);
+    if (options["nesterov"] != 0 && options["momentum"] == 0)
+      fail<ValueError>("SGD: nesterov needs a momentum above 0");
   }
-  std::unique_ptr<detail::Update> new_update() const override { return std::make_unique<SgdUpdate>(rule_); }
-
- private:
-  SgdRule rule_;
+  TensorDict initial_state(const Tensor& parameter, const Options& options) const override {
+    if (options["momentum"] == 0) return {};
+    return {{"momentum_buffer", zeros_like(parameter)}};
+  }
+  std::unique_ptr<detail::Update> new_update(const Options& options) const override {
+    return std::make_unique<SgdUpdate>(SgdRule{options["momentum"], options["weight_decay"], options["nesterov"] != 0});
+  }
 };
 
 }  // namespace
 
-SGD::SGD(const SGDOptions& options) : Optimizer(std::make_unique<SgdAlgorithm>(options), options.lr) {}
+SGD::SGD(const SGDOptions& options)
+    : Optimizer(std::make_unique<SgdAlgorithm>(), {{"lr", options.lr},
+                                                   {"momentum", options.momentum},
+                                                   {"weight_decay", options.weight_decay},
+                                                   {"nesterov", options.nesterov}}) {}
 
 SGD::SGD(const Parameters& parameters, const SGDOptions& options) : SGD(options) { set_parameters(parameters); }
 

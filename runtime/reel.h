@@ -1,8 +1,11 @@
 // The whole of reel.
 #pragma once
 
+#include <reel/autograd/functional.h>
 #include <reel/autograd/grad.h>
 #include <reel/autograd/gradcheck.h>
+#include <reel/autograd/recompute.h>
+#include <reel/core/autocast.h>
 #include <reel/core/core.h>
 #include <reel/core/dispatch.h>
 #include <reel/data/data.h>

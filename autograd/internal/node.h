@@ -12,6 +12,8 @@
 
 namespace reel::detail {
 
+class Segment;
+
 struct Hook {
   int id;
   std::function<Tensor(const Tensor&)> function;
@@ -60,6 +62,9 @@ struct Node {
   int result_count = 0;
   int attr_count = 0;
   bool spent = false;  // backward has freed its saved values
+
+  Segment* segment = nullptr;  // which gives the saved values back, if they were dropped to save memory
+  std::size_t place = 0;       // among that one's nodes
 
   std::span<Edge> edges() { return {reinterpret_cast<Edge*>(this + 1), static_cast<std::size_t>(edge_count)}; }
   std::span<Result> results() {

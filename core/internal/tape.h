@@ -15,6 +15,9 @@ void take_history(TensorImpl& tensor, const TensorImpl& source);
 Tensor& gradient_slot(TensorImpl& leaf);
 bool has_hooks(const TensorImpl& leaf);
 
+/// Called before each kernel while the thread has an observer, so that `recompute` can keep what is overwritten.
+void before_kernel(const Call& call, const Outputs& outputs);
+
 void release(Node* node) noexcept;
 void release(Leaf* leaf) noexcept;
 

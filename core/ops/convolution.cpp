@@ -2,6 +2,7 @@
 // All three begin their attributes with stride, padding, dilation and groups.
 #include <reel/core/ops/convolution.h>
 
+#include <reel/core/internal/autocast.h>
 #include <reel/core/internal/builtin.h>
 
 namespace reel {
@@ -127,7 +128,7 @@ std::vector<Op> detail::convolution_ops() {
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
   return apply(
-      op<"conv2d">(), {x, weight, bias},
+      op<"conv2d">(), {detail::autocast(x), detail::autocast(weight), detail::autocast(bias)},
       {options.stride, options.padding, options.dilation, options.groups, static_cast<int>(options.activation)});
 }
 

@@ -1,6 +1,12 @@
 #include <reel/core/ops/losses.h>
 
+#include <reel/core/internal/autocast.h>
 #include <reel/core/internal/builtin.h>
+#include <reel/core/internal/selection.h>
+#include <reel/core/internal/targets.h>
+
+#include <algorithm>
+#include <cmath>
 
 namespace reel {
 
@@ -8,9 +14,30 @@ using detail::op;
 
 namespace {
 
-Tensor reduced(const Tensor& losses, const LossOptions& options) {
-  if (options.reduction == Reduction::none) return losses;
-  return options.reduction == Reduction::mean ? mean(losses) : sum(losses);
+Tensor wide(const Tensor& x) { return x.to(detail::widened(x.dtype())); }
+
+// Under Autocast a loss takes its input as float32, and so gives that.
+Tensor operand(const Tensor& x) { return is_half(x.dtype()) && detail::autocasts() ? x.to(float32) : x; }
+
+// Weights and reduces losses. `count`, if defined, is the divisor of a mean.
+template <class Options>
+Tensor reduced(const char* who, Tensor losses, DType dtype, const Options& options, const Tensor& count = {}) {
+  if (options.sample_weight.defined()) {
+    losses = wide(losses);
+    losses = losses * detail::along_first_axes(who, options.sample_weight, losses.shape()).to(losses.dtype());
+  }
+  switch (options.reduction) {
+    case Reduction::none: return losses.to(dtype);
+    case Reduction::sum: return sum(losses).to(dtype);
+    case Reduction::batchmean: return (losses.ndim() == 0 ? losses : sum(wide(losses)) / losses.shape()[0]).to(dtype);
+    default: return (count.defined() ? sum(wide(losses)) / count : mean(losses)).to(dtype);
+  }
+}
+
+void check_smoothing(const char* who, double share) {
+  if (std::isnan(share) || share < 0 || share > 1) {
+    fail<ValueError>(who, ": label_smoothing must be from 0 to 1, but is ", share);
+  }
 }
 
 void check_pair(const char* who, const Tensor& prediction, const Tensor& target) {
@@ -115,8 +142,92 @@ Rows as_rows(const char* who, const Tensor& scores, const Tensor& target, bool a
           soft ? converted.permute(classes_last).reshape(matrix) : converted.flatten(), losses};
 }
 
-Tensor reduced(const Tensor& losses, const Rows& rows, const LossOptions& options) {
-  return options.reduction == Reduction::none ? losses.reshape(rows.losses) : reduced(losses, options);
+Tensor row_losses(const Tensor& scores, const Tensor& target, bool are_logits) {
+  if (are_logits) return apply(op<"cross_entropy">(), {scores, target});
+  detail::check_classes("nll_loss", target, scores.shape()[1]);
+  return -detail::take(scores, {arange(scores.shape()[0], {.device = scores.device()}), target});
+}
+
+struct RowLosses {
+  Tensor losses;
+  Tensor count = {};  // what a mean divides by, unless that is the number of rows
+};
+
+RowLosses soft_losses(const Rows& rows, const Tensor& class_weight, double smoothing) {
+  Tensor target = wide(rows.target);
+  if (smoothing != 0) target = target * (1 - smoothing) + smoothing / static_cast<double>(target.size(1));
+  return {row_losses(wide(rows.scores), class_weight.defined() ? target * class_weight : target, true)};
+}
+
+RowLosses hard_losses(const Rows& rows, const Tensor& class_weight, const ClassLossOptions& options, bool are_logits) {
+  const Tensor scores = wide(rows.scores);
+  const Tensor kept = options.ignore_index ? rows.target != *options.ignore_index : Tensor();
+  const Tensor classes = kept.defined() ? where(kept, rows.target, 0) : rows.target;
+  Tensor losses = row_losses(scores, classes, are_logits);
+  Tensor counts;
+  if (class_weight.defined()) {
+    counts = index_select(class_weight, 0, classes);
+    losses = losses * counts;
+  }
+  if (const double smoothing = options.label_smoothing; smoothing != 0) {
+    const Tensor logs = are_logits ? log_softmax(scores) : scores;
+    losses = (1 - smoothing) * losses - smoothing * mean(class_weight.defined() ? logs * class_weight : logs, 1);
+  }
+  if (kept.defined()) {
+    losses = where(kept, losses, 0);
+    counts = counts.defined() ? where(kept, counts, 0) : kept;
+  }
+  return {losses, counts.defined() ? sum(counts) : Tensor()};
+}
+
+Tensor class_loss(const char* who, const Tensor& scores, const Tensor& target, const ClassLossOptions& options,
+                  bool are_logits) {
+  check_smoothing(who, options.label_smoothing);
+  const Rows rows = as_rows(who, operand(scores), target, are_logits);
+  Tensor class_weight = options.class_weight;
+  if (class_weight.defined()) {
+    detail::expect_shape(who, "class_weight", class_weight, {rows.scores.shape()[1]});
+    class_weight = class_weight.to(detail::widened(scores.dtype()));
+  }
+  RowLosses result;
+  if (!class_weight.defined() && !options.ignore_index && options.label_smoothing == 0) {
+    result.losses = row_losses(rows.scores, rows.target, are_logits);
+  } else if (rows.target.dtype() == int64) {
+    result = hard_losses(rows, class_weight, options, are_logits);
+  } else {
+    if (options.ignore_index) fail<ValueError>(who, ": ignore_index needs integer classes, not probabilities");
+    result = soft_losses(rows, class_weight, options.label_smoothing);
+  }
+  if (rows.losses.size() != 1) result.losses = result.losses.reshape(rows.losses);
+  return reduced(who, result.losses, rows.scores.dtype(), options, result.count);
+}
+
+Tensor binary_loss(const Op& loss, const Tensor& prediction, const Tensor& target, const BinaryLossOptions& options) {
+  const char* who = loss.name.c_str();
+  check_smoothing(who, options.label_smoothing);
+  apply_all(op<"check_probabilities">(), {target}, {true});
+  const Tensor given = operand(prediction);
+  const DType dtype = detail::result_type({given, target});
+  if (!options.pos_weight.defined() && options.label_smoothing == 0) {
+    return reduced(who, apply(loss, {given, target}), dtype, options);
+  }
+  const Tensor x = given.to(detail::widened(dtype));
+  const Tensor yes = target.to(x.dtype()) * (1 - options.label_smoothing) + options.label_smoothing / 2;
+  if (!options.pos_weight.defined()) return reduced(who, apply(loss, {x, yes}), dtype, options);
+  if (broadcast_shapes(options.pos_weight.shape(), x.shape(), who) != x.shape()) {
+    fail<ShapeError>(who, ": pos_weight ", options.pos_weight.shape(), " does not broadcast to the target ", x.shape());
+  }
+  const auto loss_for = [&](int answer) { return apply(loss, {x, detail::number(answer, x)}); };
+  return reduced(who, options.pos_weight.to(x.dtype()) * yes * loss_for(1) + (1 - yes) * loss_for(0), dtype, options);
+}
+
+// The difference is not taken in half precision, where a square can overflow when the mean does not.
+template <class Options, class Function>
+Tensor error_loss(const char* who, const Tensor& prediction, const Tensor& target, const Options& options,
+                  Function loss_of) {
+  check_pair(who, prediction, target);
+  const Tensor given = operand(prediction);
+  return reduced(who, loss_of(wide(given) - target), detail::result_type({given, target}), options);
 }
 
 }  // namespace
@@ -147,35 +258,70 @@ std::vector<Op> detail::loss_ops() {
   };
 }
 
+void detail::check_classes(const char* who, const Tensor& classes, Dim count) {
+  try {
+    apply_all(op<"check_classes">(), {classes}, {count});
+  } catch (const IndexError& error) {
+    fail<IndexError>(who, ": ", error.what());
+  }
+}
+
+Tensor detail::along_first_axes(const char* who, const Tensor& sample_weight, const Shape& shape) {
+  Shape padded = sample_weight.shape();
+  if (padded.size() > shape.size() || !std::equal(padded.begin(), padded.end(), shape.begin())) {
+    fail<ShapeError>(who, ": sample_weight is ", padded, ", but must have the first axes of ", shape);
+  }
+  while (padded.size() < shape.size()) padded.push_back(1);
+  return sample_weight.reshape(padded);
+}
+
 Tensor mse_loss(const Tensor& prediction, const Tensor& target, const LossOptions& options) {
-  check_pair("mse_loss", prediction, target);
-  if (!is_half(prediction.dtype())) return reduced(square(prediction - target), options);
-  // A square can overflow half precision when the mean does not.
-  return reduced(square(prediction.to(float32) - target), options).to(detail::result_type({prediction, target}));
+  return error_loss("mse_loss", prediction, target, options, square);
 }
 
-Tensor cross_entropy(const Tensor& logits, const Tensor& target, const LossOptions& options) {
-  const Rows rows = as_rows("cross_entropy", logits, target, true);
-  return reduced(apply(op<"cross_entropy">(), {rows.scores, rows.target}), rows, options);
+Tensor l1_loss(const Tensor& prediction, const Tensor& target, const LossOptions& options) {
+  return error_loss("l1_loss", prediction, target, options, [](const Tensor& error) { return abs(error); });
 }
 
-Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const LossOptions& options) {
-  const Rows rows = as_rows("nll_loss", log_probabilities, target, false);
-  apply_all(op<"check_classes">(), {rows.target}, {rows.scores.shape()[1]});  // gather would wrap a negative one
-  return reduced(-gather(rows.scores, 1, rows.target.unsqueeze(1)), rows, options);
+Tensor huber_loss(const Tensor& prediction, const Tensor& target, const HuberLossOptions& options) {
+  if (std::isnan(options.delta) || options.delta <= 0) {
+    fail<ValueError>("huber_loss: delta must be above 0, but is ", options.delta);
+  }
+  return error_loss("huber_loss", prediction, target, options, [&](const Tensor& error) {
+    const Tensor slope = clamp(error, -options.delta, options.delta);
+    return slope * (error - 0.5 * slope);
+  });
 }
 
-Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target, const LossOptions& options) {
+Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, const KLDivOptions& options) {
+  check_pair("kl_div", log_probabilities, target);
+  detail::expect_floating("kl_div", target);
+  const Tensor given = operand(log_probabilities);
+  const Tensor share = options.log_target ? exp(wide(target)) : wide(target);
+  // Both logarithms may be infinite where the target is 0.
+  const Tensor absent = share == 0;
+  const Tensor logs = options.log_target ? where(absent, 0, wide(target)) : log(where(absent, 1, share));
+  return reduced("kl_div", share * (logs - where(absent, 0, wide(given))), detail::result_type({given, target}),
+                 options);
+}
+
+Tensor cross_entropy(const Tensor& logits, const Tensor& target, const ClassLossOptions& options) {
+  return class_loss("cross_entropy", logits, target, options, true);
+}
+
+Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const ClassLossOptions& options) {
+  return class_loss("nll_loss", log_probabilities, target, options, false);
+}
+
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target, const BinaryLossOptions& options) {
   check_pair("binary_cross_entropy_with_logits", logits, target);
-  apply_all(op<"check_probabilities">(), {target}, {true});
-  return reduced(apply(op<"binary_cross_entropy_with_logits">(), {logits, target}), options);
+  return binary_loss(op<"binary_cross_entropy_with_logits">(), logits, target, options);
 }
 
-Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target, const LossOptions& options) {
+Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target, const BinaryLossOptions& options) {
   check_pair("binary_cross_entropy", probabilities, target);
   apply_all(op<"check_probabilities">(), {probabilities}, {false});
-  apply_all(op<"check_probabilities">(), {target}, {true});
-  return reduced(apply(op<"binary_cross_entropy">(), {probabilities, target}), options);
+  return binary_loss(op<"binary_cross_entropy">(), probabilities, target, options);
 }
 
 }  // namespace reel

@@ -1,5 +1,6 @@
 #include <reel/core/ops/products.h>
 
+#include <reel/core/internal/autocast.h>
 #include <reel/core/internal/builtin.h>
 
 #include <algorithm>
@@ -111,6 +112,22 @@ Tensor batched_matmul(const Tensor& a, const Tensor& b) {
   return apply(op<"matmul">(), {a.expand(followed_by(batch, {-1, -1})), b.expand(followed_by(batch, {-1, -1}))});
 }
 
+Tensor plain_matmul(const Tensor& a, const Tensor& b) {
+  if (a.ndim() == 2 && b.ndim() == 2) return apply(op<"matmul">(), {a, b});
+  check_inner_sizes(a, b);
+  Tensor product = batched_matmul(a.ndim() == 1 ? a.unsqueeze(0) : a, b.ndim() == 1 ? b.unsqueeze(1) : b);
+  if (a.ndim() == 1) product = product.squeeze(-2);
+  return b.ndim() == 1 ? product.squeeze(-1) : product;
+}
+
+Tensor plain_linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activation activation) {
+  const int fused = static_cast<int>(activation);
+  if (x.ndim() == 2) return apply(op<"linear">(), {x, weight, bias}, {fused});
+  check_linear(x, weight);
+  return apply(op<"linear">(), {as_rows(x), weight, bias}, {fused})
+      .reshape(followed_by(leading(x.shape(), 1), {weight.shape()[0]}));
+}
+
 }  // namespace
 
 std::vector<Op> detail::product_ops() {
@@ -133,19 +150,12 @@ std::vector<Op> detail::product_ops() {
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
-  if (a.ndim() == 2 && b.ndim() == 2) return apply(op<"matmul">(), {a, b});
-  check_inner_sizes(a, b);
-  Tensor product = batched_matmul(a.ndim() == 1 ? a.unsqueeze(0) : a, b.ndim() == 1 ? b.unsqueeze(1) : b);
-  if (a.ndim() == 1) product = product.squeeze(-2);
-  return b.ndim() == 1 ? product.squeeze(-1) : product;
+  return detail::autocasts() ? plain_matmul(detail::autocast(a), detail::autocast(b)) : plain_matmul(a, b);
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activation activation) {
-  const int fused = static_cast<int>(activation);
-  if (x.ndim() == 2) return apply(op<"linear">(), {x, weight, bias}, {fused});
-  check_linear(x, weight);
-  return apply(op<"linear">(), {as_rows(x), weight, bias}, {fused})
-      .reshape(followed_by(leading(x.shape(), 1), {weight.shape()[0]}));
+  if (!detail::autocasts()) return plain_linear(x, weight, bias, activation);
+  return plain_linear(detail::autocast(x), detail::autocast(weight), detail::autocast(bias), activation);
 }
 
 }  // namespace reel

@@ -1,6 +1,7 @@
 // The fused steps behind the optimizers, with PyTorch's arithmetic. Each updates many parameters in one op, and is
 // never recorded. All that changes from step to step lives in tensors, the learning rate too: it has one element,
 // float32 or float64. Moments have their parameter's shape and dtype, or float32 for a half-precision parameter.
+// A learning rate of NaN skips the step: nothing changes, not even its count.
 #pragma once
 
 #include <reel/core/tensor.h>

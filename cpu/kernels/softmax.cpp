@@ -42,12 +42,12 @@ void softmax(const KernelCall& call) {
   });
 }
 
-void check_classes(const char* who, const Tensor& target, std::int64_t classes) {
+void check_classes(const char* prefix, const Tensor& target, std::int64_t classes) {
   const auto* labels = data_of<std::int64_t>(target);
   const std::int64_t count = target.numel();
   for (std::int64_t i = 0; i < count; ++i) {
     if (labels[i] < 0 || labels[i] >= classes) {
-      fail<IndexError>(who, ": class ", labels[i], " of sample ", +i, " is out of range for ", classes,
+      fail<IndexError>(prefix, "class ", labels[i], " of sample ", +i, " is out of range for ", classes,
                        " classes, which are 0 to ", classes - 1);
     }
   }
@@ -60,7 +60,7 @@ void cross_entropy(const KernelCall& call) {
   const Tensor& target = call.input(1);
   const std::int64_t columns = logits.size(1);
   const bool soft = target.dtype() != int64;
-  if (!soft) check_classes("cross_entropy", target, columns);
+  if (!soft) check_classes("cross_entropy: ", target, columns);
   for_each_block(logits, [&](std::int64_t first, std::int64_t rows) {
     const T* x = data_of<T>(logits) + first * columns;
     T* losses = data_of<T>(call.outputs[0]) + first;
@@ -93,7 +93,7 @@ void cross_entropy_backward(const KernelCall& call) {
   const std::int64_t columns = logits.size(1);
   const std::int64_t grad_stride = call.input(3).strides()[0];
   const bool soft = target.dtype() != int64;
-  if (!soft) check_classes("cross_entropy", target, columns);
+  if (!soft) check_classes("cross_entropy: ", target, columns);
   const FlushDenormals flush;
   for_each_block(logits, [&](std::int64_t first, std::int64_t rows) {
     const T* maxima = data_of<T>(call.input(2)) + first;
@@ -146,8 +146,7 @@ void register_softmax() {
   add("log_softmax", by_precision<softmax<float, true>, softmax<double, true>>);
   add("cross_entropy", by_precision<cross_entropy<float>, cross_entropy<double>>);
   add("cross_entropy_backward", by_precision<cross_entropy_backward<float>, cross_entropy_backward<double>>);
-  add("check_classes",
-      [](const KernelCall& call) { check_classes("nll_loss", call.input(0), call.attrs[0].integer()); });
+  add("check_classes", [](const KernelCall& call) { check_classes("", call.input(0), call.attrs[0].integer()); });
   add_kernel("check_probabilities", {.run = check_probabilities});
 }
 

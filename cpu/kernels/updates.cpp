@@ -70,6 +70,7 @@ double learning_rate(const Call& call) {
 
 void sgd(const KernelCall& call) {
   const simd::SgdStep step{learning_rate(call), call.attrs[0].real(), call.attrs[1].real(), call.attrs[2].flag()};
+  if (std::isnan(step.lr)) return;
   const FlushDenormals flush;
   for (int first = 1; first < call.inputs.size(); first += 3) {
     update({&call.inputs[first], step.momentum != 0 ? 3 : 2},
@@ -81,6 +82,7 @@ void sgd(const KernelCall& call) {
 
 void adam(const KernelCall& call) {
   const double lr = learning_rate(call);
+  if (std::isnan(lr)) return;
   const double beta1 = call.attrs[0].real();
   const double beta2 = call.attrs[1].real();
   const double decay = call.attrs[3].real();

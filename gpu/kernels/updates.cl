@@ -35,7 +35,9 @@ typedef struct {
   }
 
 KERNEL void update(EACH_SLOT(SLOT_PARAMETERS) BUFFER(const STORED(LR), rate), FAULTS, Division division, Rule rule) {
-  if (has_fault(faults)) return;
+  OPEN(rate);
+  const Value lr = (Value)rate[0];
+  if (has_fault(faults) || lr != lr) return;
   GLOBAL STORED(T)* parameter = 0;
   GLOBAL const STORED(T)* gradient = 0;
   GLOBAL Value* first = 0;
@@ -44,8 +46,6 @@ KERNEL void update(EACH_SLOT(SLOT_PARAMETERS) BUFFER(const STORED(LR), rate), FA
   index_t count = 0;
   index_t group = 0;
   EACH_SLOT(CHOOSE_SLOT)
-  OPEN(rate);
-  const Value lr = (Value)rate[0];
   const Value decay = AS(T, rule.weight_decay);
 #if ADAM
   // 1 - beta^t, which would lose most of a float's digits if it were computed that way.
@@ -88,8 +88,9 @@ KERNEL void update(EACH_SLOT(SLOT_PARAMETERS) BUFFER(const STORED(LR), rate), FA
   if (step##i != 0) ++*(OPEN(step##i));
 
 // A kernel of its own, since all of `update`'s groups must see the same count.
-KERNEL void count_steps(EACH_SLOT(STEP_PARAMETER) FAULTS) {
-  if (has_fault(faults)) return;
+KERNEL void count_steps(EACH_SLOT(STEP_PARAMETER) BUFFER(const STORED(LR), rate), FAULTS) {
+  OPEN(rate);
+  if (has_fault(faults) || rate[0] != rate[0]) return;
   EACH_SLOT(COUNT_STEP)
 }
 

@@ -115,7 +115,7 @@ class Batch {
     const Rule rule = rule_of(call_, dtype_);
     const Variant variant = variant_for(is_adam(call_), dtype_, call_.input(0).dtype(), wide);
     arguments.insert(arguments.end(), {call_.input(0), queue_.faults(), division_, rule});
-    steps.emplace_back(queue_.faults());
+    steps.insert(steps.end(), {call_.input(0), queue_.faults()});
     queue_.launch(variant, "update", grid, arguments);
     if (is_adam(call_)) queue_.launch(variant, "count_steps", {}, steps);
     for (const auto& [tensor, staged] : staged_) copy(queue_, tensor, staged);

@@ -1,5 +1,6 @@
 #include <reel/nn/internal/run.h>
 
+#include <reel/core/autocast.h>
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/fail.h>
 #include <reel/core/internal/log.h>
@@ -159,7 +160,7 @@ void Run::prepare(Layer& layer, Borrowed<Tensor> inputs) {
   const Tensor& input = inputs[0];
   initialize(layer, input.shape(),
              {.device = input.device().is_meta() ? default_device_ : input.device(),
-              .dtype = is_floating(input.dtype()) ? input.dtype() : float32});
+              .dtype = is_floating(input.dtype()) && input.dtype() != autocast_dtype() ? input.dtype() : float32});
 }
 
 void Run::initialize_for(Layer& layer, const TensorDict& stored) {

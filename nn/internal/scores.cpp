@@ -32,7 +32,7 @@ std::optional<std::string> first_outside(const Tensor& values, std::int64_t low,
 Scores::Scores(Compiled& compiled) : metrics_(compiled.metrics) {
   for (Metric& metric : metrics_) {
     metric.reset();
-    metric.state().output_kind = compiled.loss.expects();  // the metric may also serve another model
+    metric.adapt_to(compiled.loss);  // the metric may also serve another model
   }
 }
 

@@ -16,7 +16,8 @@ constexpr std::int64_t kMean = 0;
 constexpr std::int64_t kSum = 1;
 constexpr std::int64_t kNone = 2;
 
-Row& add_loss(Table& table, const std::string& name, Tensor (*function)(T, T, const LossOptions&),
+template <class Options>
+Row& add_loss(Table& table, const std::string& name, Tensor (*function)(T, T, const Options&),
               Array (*of_each_sample)(A)) {
   const auto reference = [=](A x, P p) {
     const Array losses = of_each_sample(x);

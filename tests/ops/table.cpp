@@ -120,6 +120,7 @@ const Table& op_table() {
     add_creation_rows(all);
     add_product_rows(all);
     add_network_rows(all);
+    add_loss_rows(all);
     return all;
   }();
   return table;

@@ -150,6 +150,7 @@ void add_shaping_rows(Table& table);
 void add_creation_rows(Table& table);
 void add_product_rows(Table& table);
 void add_network_rows(Table& table);
+void add_loss_rows(Table& table);
 
 // For rows' lambdas.
 using X = const Tensors&;

@@ -18,6 +18,7 @@ struct Plain {
   double value;
   double mean = 0;
   double mean_square = 0;
+  double velocity = 0;
   int steps = 0;
 
   void sgd(double gradient, const optim::SGDOptions& options) {
@@ -33,6 +34,22 @@ struct Plain {
     mean_square = options.beta2 * mean_square + (1 - options.beta2) * gradient * gradient;
     const double spread = std::sqrt(mean_square / (1 - std::pow(options.beta2, steps)));
     value -= options.lr * mean / (1 - std::pow(options.beta1, steps)) / (spread + options.eps);
+  }
+
+  void rmsprop(double gradient, const optim::RMSpropOptions& options) {
+    gradient += options.weight_decay * value;
+    mean = options.alpha * mean + (1 - options.alpha) * gradient;
+    mean_square = options.alpha * mean_square + (1 - options.alpha) * gradient * gradient;
+    const double spread = std::sqrt(mean_square - (options.centered ? mean * mean : 0));
+    velocity = options.momentum * velocity + gradient / (spread + options.eps);
+    value -= options.lr * velocity;
+  }
+
+  void adagrad(double gradient, const optim::AdagradOptions& options) {
+    gradient += options.weight_decay * value;
+    mean_square += gradient * gradient;
+    const double lr = options.lr / (1 + steps++ * options.lr_decay);
+    value -= lr * gradient / (std::sqrt(options.initial_accumulator_value + mean_square) + options.eps);
   }
 };
 
@@ -54,6 +71,16 @@ Variant adam(const char* name, const optim::AdamOptions& options) {
           [=](Plain& plain, double gradient) { plain.adam(gradient, options); }};
 }
 
+Variant rmsprop(const char* name, const optim::RMSpropOptions& options) {
+  return {name, [=](const optim::Parameters& parameters) { return optim::RMSprop(parameters, options); },
+          [=](Plain& plain, double gradient) { plain.rmsprop(gradient, options); }};
+}
+
+Variant adagrad(const char* name, const optim::AdagradOptions& options) {
+  return {name, [=](const optim::Parameters& parameters) { return optim::Adagrad(parameters, options); },
+          [=](Plain& plain, double gradient) { plain.adagrad(gradient, options); }};
+}
+
 std::vector<Variant> variants() {
   return {sgd("Sgd", {.lr = 0.1}),
           sgd("SgdDecay", {.lr = 0.1, .weight_decay = 0.2}),
@@ -61,6 +88,16 @@ std::vector<Variant> variants() {
           sgd("SgdNesterov", {.lr = 0.1, .momentum = 0.8, .weight_decay = 0.2, .nesterov = true}),
           adam("Adam", {}),
           adam("AdamTuned", {.lr = 0.05, .beta1 = 0.6, .beta2 = 0.8, .eps = 0.01, .weight_decay = 0.3}),
+          rmsprop("RMSprop", {}),
+          rmsprop("RMSpropTuned", {.alpha = 0.8, .eps = 0.01, .weight_decay = 0.2, .momentum = 0.7, .centered = true}),
+          adagrad("Adagrad", {}),
+          adagrad("AdagradTuned", {.lr = 0.1, .lr_decay = 0.3, .weight_decay = 0.2, .initial_accumulator_value = 0.5}),
+          {"MuonLeftToAdamW",
+           [](const optim::Parameters& parameters) { return optim::Muon(parameters, {.orthogonalize = false}); },
+           [](Plain& plain, double gradient) {
+             plain.value *= 1 - 1e-3 * 0.1;
+             plain.adam(gradient, {});
+           }},
           {"AdamW", [](const optim::Parameters& parameters) { return AdamW(parameters, {.lr = 0.05}); },
            [](Plain& plain, double gradient) {
              plain.value *= 1 - 0.05 * 0.01;
@@ -161,6 +198,49 @@ TEST_P(EachOptimizer, CarriesItsStateToAParametersNewDtype) {
   converted.set_data(converted.detach().to(float64));
   descend(optimizer, converted, 2);
   EXPECT_TRUE(near(converted, steady, 1e-5, 1e-5));
+}
+
+// The iteration acts on each singular value alone, and this gradient's are 5 and 12.
+TEST(Muon, MovesAlongAPolynomialOfTheSingularValues) {
+  const auto iterated = [](double x) {
+    for (int step = 0; step < 5; ++step) x = 3.4445 * x - 4.775 * std::pow(x, 3) + 2.0315 * std::pow(x, 5);
+    return x;
+  };
+  const double small = iterated(5.0 / 13);
+  const Tensor direction = tensor({{0.6 * small, 0.0}, {0.0, -iterated(12.0 / 13)}, {0.8 * small, 0.0}}, {float64});
+  for (const bool like_adamw : {false, true}) {
+    const Tensor filters = leaf(ones({3, 2, 1}, {.dtype = float64}));
+    filters.set_grad(tensor({{3, 0}, {0, -12}, {4, 0}}, {float64}).unsqueeze(2));
+    optim::Muon({filters}, {.lr = 0.5, .match_rms_adamw = like_adamw}).step();
+    const double size = like_adamw ? 0.2 * std::sqrt(3) : std::sqrt(1.5);
+    EXPECT_TRUE(near(filters.squeeze(2), 0.95 - 0.5 * size * direction, 1e-12, 1e-12));
+  }
+}
+
+Tensor minimize(const Tensor& start, const optim::LBFGSOptions& options, Tensor (*function)(const Tensor&)) {
+  const Tensor x = leaf(start.to(float64));
+  optim::LBFGS optimizer({x, leaf(ones({1}, {.dtype = float64}))}, options);
+  optimizer.step([&] {
+    optimizer.zero_grad();
+    Tensor loss = function(x);
+    loss.backward();
+    return loss;
+  });
+  return x.detach();
+}
+
+TEST(LBFGS, FindsTheMinimumOfRosenbrocksValleyInFewEvaluations) {
+  const auto valley = [](const Tensor& x) { return square(1 - x[0]) + 100 * square(x[1] - square(x[0])); };
+  EXPECT_TRUE(
+      near(minimize(tensor({-1.2, 1.0}), {.max_iter = 50, .tolerance_change = 1e-14, .strong_wolfe = true}, valley),
+           ones({2}), 1e-5));
+  const auto bowl = [](const Tensor& x) { return sum(square(x - 2) * arange(1, 6)); };
+  EXPECT_TRUE(near(minimize(zeros({5}), {}, bowl), full({5}, 2.0), 1e-4));
+}
+
+TEST(LBFGS, BacksOutOfARegionWhereTheLossIsNaN) {
+  const auto barrier = [](const Tensor& x) { return sum(100 * x - log(x)); };
+  EXPECT_TRUE(near(minimize(tensor({0.5}), {.max_iter = 50, .strong_wolfe = true}, barrier), tensor({0.01}), 1e-3));
 }
 
 TEST(Optimizer, TakesSeveralDtypesAndKeepsWideStateForHalves) {

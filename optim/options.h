@@ -1,0 +1,40 @@
+#pragma once
+
+#include <reel/core/scalar.h>
+
+#include <initializer_list>
+#include <string>
+#include <vector>
+
+namespace reel::optim {
+
+/// Numbers by name, in order: `{{"lr", 0.01}, {"nesterov", true}}`. A flag is 0 or 1.
+class Options {
+ public:
+  struct Entry {
+    Entry(std::string option, Scalar number);
+
+    std::string name;
+    double value;
+  };
+
+  Options();
+  Options(std::initializer_list<Entry> entries);
+  Options(const Options& other);
+  Options& operator=(const Options& other);
+  ~Options();
+
+  /// A missing name is a ValueError that lists the names present.
+  double operator[](const std::string& name) const;
+  bool contains(const std::string& name) const;
+  /// Adds an option, or replaces the one of that name.
+  void set(const std::string& name, double value);
+
+  const Entry* begin() const;
+  const Entry* end() const;
+
+ private:
+  std::vector<Entry> entries_;
+};
+
+}  // namespace reel::optim
