@@ -18,4 +18,5 @@ dependencies:
   - libcurl
   - libzip
   - gtest
+  - rapidcheck
   - python >=3.11

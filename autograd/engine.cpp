@@ -260,6 +260,11 @@ class Pass final : public Backward {
     }
     if (node_->segment != nullptr) [[unlikely]]
       restore_saved_values(*node_);
+    if (Recording* recording = thread_state.recording) [[unlikely]] {
+      if (node_->number <= recording->earlier_nodes && node_->op->view == nullptr)
+        recording->refuse("backward through an op that ran before the step",
+                          "detach its result, or compute it in the step");
+    }
     delivered_ = 0;
     node_->op->gradient(*this);
     restored_.clear();

@@ -117,7 +117,6 @@ void Tensor::set_data(const Tensor& data) const {
     fail<DTypeError>("set_data: the tensor requires a gradient, so its data must be floating-point, but is ",
                      data.dtype());
   }
-  detail::expect_not_recording("set_data", "write to the tensor with copy_, or call it outside the captured step");
   const Tensor alias = data.detach();
   TensorImpl& self = *impl_;
   TensorImpl& other = alias.impl();

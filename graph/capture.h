@@ -54,6 +54,8 @@ class Step {
   Tensors& call(const Tensors& arguments, Invoke invoke);
 
  private:
+  Tensors& call(Invoke invoke);
+
   std::unique_ptr<detail::StepState> state_;
 };
 

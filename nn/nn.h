@@ -15,3 +15,4 @@
 #include <reel/nn/losses.h>
 #include <reel/nn/metrics.h>
 #include <reel/nn/options.h>
+#include <reel/nn/trace.h>

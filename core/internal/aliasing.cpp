@@ -15,7 +15,8 @@ constexpr const char* kAlternative = "compute a new tensor instead, with where, 
 // The base as one row in the order of memory, so that a view's strides and offset can address it.
 Tensor flat_base(const TensorImpl& view) {
   if (view.device.is_meta())
-    fail<NoDataError>("a recorded write through a view needs real tensors, but these are on meta");
+    fail<NoDataError>(
+        "a recorded write through a view needs real tensors, but these are on meta\n  trace under NoGrad");
   if (!view.base->dense || view.base->storage != view.storage) {
     fail<GradientError>("cannot record how a view ", view.shape, " shares memory with its base ", view.base->shape,
                         ", which has gaps or was given other data\n  clone the base first, or ", kAlternative);

@@ -128,8 +128,9 @@ bool may_overlap(const TensorImpl& a, const TensorImpl& b) {
   if (a.storage == nullptr || b.storage == nullptr || a.numel == 0 || b.numel == 0) return false;
   // Separate storages can still wrap the same memory of a caller's.
   const auto start = [](const TensorImpl& t) { return reinterpret_cast<std::uintptr_t>(t.storage->handle); };
-  if (a.storage != b.storage && (!a.device.is_cpu() || !b.device.is_cpu() || start(a) >= start(b) + b.storage->bytes ||
-                                 start(b) >= start(a) + a.storage->bytes)) {
+  if (a.storage->handle != b.storage->handle &&
+      (!a.device.is_cpu() || !b.device.is_cpu() || start(a) >= start(b) + b.storage->bytes ||
+       start(b) >= start(a) + a.storage->bytes)) {
     return false;
   }
   const auto span = [&](const TensorImpl& t) {

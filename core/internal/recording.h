@@ -29,8 +29,11 @@ class Recording : public Observer {
   virtual void reads_setting(const std::shared_ptr<double>& value) = 0;
   virtual void writes_setting(const std::shared_ptr<double>& value) = 0;
 
-  /// Throws, for a change on the host that a replay would leave out.
-  [[noreturn]] virtual void refuse(const char* who, const char* advice) = 0;
+  /// For a change on the host that a replay would leave out. A captured step throws; a session does not replay.
+  virtual void refuse(const char* who, const char* advice) = 0;
+
+  /// The number of the last tape node from before the recording.
+  std::uint64_t earlier_nodes = 0;
 };
 
 /// To be called first by whatever changes state on the host at each call, such as a counter.

@@ -3,6 +3,7 @@
 #include <reel/core/internal/allocator.h>
 #include <reel/core/internal/fail.h>
 
+#include <algorithm>
 #include <atomic>
 #include <utility>
 
@@ -83,6 +84,12 @@ TraceOperand operand_of(const Tensor& tensor) {
   return {.producer = self.origin->node, .output = self.origin->output, .last_write = self.origin->memory->last_write};
 }
 
+bool is_in_graph(const Tensor& tensor) {
+  const TraceOperand operand = operand_of(tensor);
+  return (operand.producer != nullptr && operand.producer->in_graph) ||
+         (operand.last_write != nullptr && operand.last_write->in_graph);
+}
+
 void trace_call(const Call& call, const Outputs& outputs, bool into) {
   const auto node = std::make_shared<TraceNode>();
   node->op = &call.op;
@@ -90,10 +97,8 @@ void trace_call(const Call& call, const Outputs& outputs, bool into) {
   node->has_target = into;
   for (const TensorRef input : call.inputs) node->inputs.push_back(operand_of(*input));
   if (into) node->inputs.push_back(operand_of(outputs[0]));
-  for (const TraceOperand& input : node->inputs) {
-    for (const TraceLink& link : {input.producer, input.last_write})
-      node->in_graph |= link != nullptr && link->in_graph;
-  }
+  node->in_graph = std::ranges::any_of(call.inputs, [](TensorRef input) { return is_in_graph(*input); }) ||
+                   (into && is_in_graph(outputs[0]));
 
   for (int i = 0; call.op.mutates != nullptr && i < call.inputs.size(); ++i) {
     if (call.op.mutates(i) && call.input(i).defined()) note_traced_write(call.input(i), node);
@@ -122,6 +127,12 @@ Tensor traced_size(Dim size, DType dtype) {
   Tensor number = source(node, {}, dtype);
   number.impl().is_number = true;
   return number;
+}
+
+Tensor traced_generator() {
+  const auto node = std::make_shared<TraceNode>();
+  node->kind = TraceNode::Kind::generator;
+  return source(node, {2}, int64);
 }
 
 bool keeps_if_laid_out(const Op& op, Attrs attrs) {

@@ -26,8 +26,9 @@ struct TraceOperand {
 struct TraceNode {
   enum class Kind : std::uint8_t {
     call,
-    input,  ///< Of a graph.
-    size    ///< A symbolic dim that serves as a number.
+    input,     ///< Of a graph.
+    size,      ///< A symbolic dim that serves as a number.
+    generator  ///< The state of whichever device's generator will be drawn from.
   };
   struct Type {
     Shape shape;
@@ -46,7 +47,7 @@ struct TraceNode {
   std::vector<TraceOperand> inputs;
   bool has_target = false;  ///< The last input is not the op's, but the tensor that takes its result.
   std::vector<Type> outputs;
-  std::string name;  ///< Of an input.
+  std::string name;  ///< Of an input or a constant.
   Dim size;
   bool in_graph = false;  ///< It depends on some graph's input or constant.
 };
@@ -59,7 +60,9 @@ bool keeps_if_laid_out(const Op& op, Attrs attrs);
 
 Tensor traced_input(const std::string& name, const Shape& shape, DType dtype);
 Tensor traced_size(Dim size, DType dtype);
+Tensor traced_generator();
 TraceOperand operand_of(const Tensor& tensor);
+bool is_in_graph(const Tensor& tensor);
 
 void add_reference(Origin* origin) noexcept;
 void release(Origin* origin) noexcept;

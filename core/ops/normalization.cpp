@@ -3,6 +3,7 @@
 #include <reel/core/ops/normalization.h>
 
 #include <reel/core/internal/builtin.h>
+#include <reel/core/internal/trace.h>
 
 #include <cmath>
 
@@ -159,7 +160,10 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
   if (options.training && (!has_running || (count != 0 && count != 1))) {
     const Outputs batch = apply_all(op<"standardize">(), {x}, {axes, options.eps});
     y = weight.defined() ? batch[0] * weight.reshape(per_channel) : batch[0];
-    if (!x.device().is_meta() && count > 1) {
+    if (has_running && count.is_symbolic() && detail::is_in_graph(x))
+      fail<NoDataError>("batch_norm: cannot train on the symbolic shape ", x.shape(),
+                        "; use evaluation mode, or fixed sizes");
+    if (!count.is_symbolic() && count > 1) {
       const NoGrad no_grad;
       const double unbiased = static_cast<double>(count) / static_cast<double>(count - 1);
       update_running(running_mean, batch[1], options.momentum, 1);

@@ -1,6 +1,7 @@
 #include <reel/core/ops/random.h>
 
 #include <reel/core/internal/builtin.h>
+#include <reel/core/internal/trace.h>
 #include <reel/core/internal/worker.h>
 
 #include <algorithm>
@@ -95,6 +96,7 @@ detail::LocalGenerator::LocalGenerator(std::int64_t seed, std::int64_t draws_mad
 detail::LocalGenerator::~LocalGenerator() { local_generator = outer_; }
 
 Tensor generator_state(Device device) {
+  if (device.is_meta()) return detail::traced_generator();
   if (local_generator != nullptr && device.is_cpu()) return *local_generator;
   Generators& all = generators();
   const std::scoped_lock lock(all.mutex);

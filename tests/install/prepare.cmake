@@ -6,6 +6,7 @@ function(run)
 endfunction()
 
 set(programs tensors xor own_loop mnist files)
+set(programs tensors xor own_loop graph mnist)
 set(api "${CMAKE_CURRENT_LIST_DIR}/../api")
 set(prefix "${SCRATCH}/moved prefix")
 

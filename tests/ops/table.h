@@ -151,6 +151,7 @@ void add_creation_rows(Table& table);
 void add_product_rows(Table& table);
 void add_network_rows(Table& table);
 void add_loss_rows(Table& table);
+void add_fused_rows(Table& table);
 
 // For rows' lambdas.
 using X = const Tensors&;

@@ -6,6 +6,7 @@ find_package(reel 0.1 REQUIRED)
 link_libraries(reel::reel)
 
 foreach(program IN ITEMS tensors xor own_loop mnist files)
+foreach(program IN ITEMS tensors xor own_loop graph mnist)
   add_executable(${program} ../../api/${program}.cpp)
 endforeach()
 add_executable(mapped_libraries mapped_libraries.cpp)

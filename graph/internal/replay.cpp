@@ -1,0 +1,77 @@
+#include <reel/graph/internal/replay.h>
+
+#include <reel/core/internal/block_pool.h>
+
+#include <algorithm>
+
+namespace reel::graph::detail {
+namespace {
+
+using reel::detail::is_sole_reference;
+
+// Whether whoever was given the tensor has let go of it, and has left it as it was.
+bool is_free(const Tensor& tensor) {
+  if (!tensor.defined()) return false;
+  const TensorImpl& self = tensor.impl();
+  return is_sole_reference(self.references) && is_sole_reference(self.storage->references) && self.epoch == 0 &&
+         self.leaf == nullptr && self.node == nullptr;
+}
+
+}  // namespace
+
+Replay::Entry::Entry(const std::vector<Tensor>& arguments) : grad_enabled(reel::detail::thread_state.grad_enabled) {
+  for (const Tensor& argument : arguments) forms.emplace_back(argument, is_trained(argument));
+}
+
+Replay::Replay(Entry entry, Conditions conditions, std::shared_ptr<const Plan> plan, std::size_t returned)
+    : entry_(std::move(entry)),
+      conditions_(std::move(conditions)),
+      runner_(std::move(plan)),
+      returned_(returned),
+      spares_(runner_.plan().program.results.size()),
+      arguments_(runner_.plan().program.arguments.size()),
+      results_(spares_.size()) {}
+
+Verdict Replay::check(const std::vector<const Tensor*>& arguments) {
+  if (arguments.size() != entry_.forms.size() || reel::detail::thread_state.grad_enabled != entry_.grad_enabled)
+    return Verdict::differs;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const Form& form = entry_.forms[i];
+    if (!form.fits(*arguments[i]) || !form.agrees_on_gradient(*arguments[i])) return Verdict::differs;
+  }
+  return conditions_.check();
+}
+
+bool Replay::run(const std::vector<const Tensor*>& arguments, std::vector<Tensor>& results, Workspace& workspace) {
+  std::ranges::copy(arguments, arguments_.begin());
+  for (const GradientLink& link : conditions_.gradients) {
+    if (link.argument != kAbsent) arguments_[link.argument] = link.slot;
+  }
+  if (plan().is_aliased(arguments_)) return false;
+
+  for (const GradientLink& link : conditions_.gradients) {
+    if (link.is_replaced && link.argument == kAbsent) *link.slot = Tensor();  // which frees it for this run
+  }
+  for (std::size_t i = 0; i < results_.size(); ++i) results_[i] = &free_result(i);
+  runner_.run(arguments_, results_, workspace);
+
+  for (const GradientLink& link : conditions_.gradients) {
+    if (link.is_replaced) *link.slot = link.result != kAbsent ? *results_[link.result] : Tensor();
+  }
+  for (const auto& [setting, value] : conditions_.settings_written) *setting = value;
+  results.resize(returned_);
+  for (std::size_t i = 0; i < returned_; ++i) results[i] = *results_[i];
+  return true;
+}
+
+const Tensor& Replay::free_result(std::size_t number) {
+  auto& [latest, earlier] = spares_[number];
+  const Program& program = plan().program;
+  const int value = program.results[number];
+  if (value == kAbsent || is_free(latest)) return latest;
+  std::swap(latest, earlier);
+  if (!is_free(latest)) latest = new_tensor(program.values[value], program.buffer_of(value).device);
+  return latest;
+}
+
+}  // namespace reel::graph::detail
