@@ -300,7 +300,7 @@ TEST(MetaDevice, HasNoValues) {
 
   EXPECT_TRUE(throws<NoDataError>([&] { x[x > 0]; }));
   EXPECT_TRUE(throws([&] { x.raw_data(); }));
-  EXPECT_TRUE(throws([] { zeros({Dim("n")}); }, {"symbolic"}));
+  EXPECT_TRUE(zeros({Dim("n")}).device().is_meta());
   EXPECT_EQ(zeros({1 << 30, 1 << 20}, {.device = "meta"}).numel(), std::int64_t{1} << 50);
 }
 
