@@ -193,18 +193,18 @@ TEST(Passes, FoldConstantsAndDropDeadAndRepeatedWork) {
                         const Tensor folded = softmax(matmul(w.to(x.device()), w), 1);
                         const Tensor unused = sum(x, 0, true);
                         const Tensor kept = zeros_like(unused);
-                        return cat({amax(x, 0, true), amax(x, 0, true), folded, kept});
+                        return linear(amax(x, 0, true), folded, kept[0]) * amax(x, 0, true);
                       }),
-            (Words{"amax", "cat"}));
+            (Words{"amax", "linear", "mul"}));
   // The second sum is of other values.
   EXPECT_EQ(optimized({3, 4},
                       [](const Tensor& given) {
                         const Tensor x = softmax(given, 1);
                         const Tensor before = sum(x, 0);
                         x[0] = 5;
-                        return cat({before, sum(x, 0)});
+                        return before - sum(x, 0);
                       }),
-            (Words{"softmax", "sum", "copy", "sum", "cat"}));
+            (Words{"softmax", "sum", "copy", "sum", "sub"}));
 }
 
 TEST(Passes, FuseBiasAndReluIntoProducts) {
