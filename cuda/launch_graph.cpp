@@ -8,6 +8,10 @@
 namespace reel::cuda {
 namespace {
 
+// So few launches do not repay a graph. They are mostly the copies of a batch into a plan's memory, which would need
+// one for each address that they read.
+constexpr std::size_t kMostWithoutGraph = 2;
+
 template <class Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, CUresult (*)(Handle)>;
 
@@ -35,7 +39,7 @@ class LaunchGraph final : public LaunchList {
 
   void launch() override {
     const Current current(stream_);
-    if (runs_ == 1 && !launches_.empty()) try_to_capture();
+    if (runs_ == 1 && launches_.size() > kMostWithoutGraph) try_to_capture();
     if (graph_ != nullptr) {
       check(driver().cuGraphLaunch(graph_.get(), stream_.get()), "launch a graph");
     } else {

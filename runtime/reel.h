@@ -15,3 +15,4 @@
 #include <reel/io/io.h>
 #include <reel/nn/nn.h>
 #include <reel/optim/optim.h>
+#include <reel/runtime/custom_op.h>

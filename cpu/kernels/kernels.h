@@ -31,6 +31,9 @@ struct Loops {
   simd::Loop int64 = nullptr;  ///< None if integers are computed as floats.
 };
 
+/// The kernel of every pointwise op, for up to three inputs.
+void run_pointwise(const KernelCall& call);
+
 inline const Loops& loops_of(const Op& op) {
   return *static_cast<const Loops*>(op.kernels[static_cast<int>(DeviceType::cpu)].context);
 }

@@ -108,6 +108,8 @@ bool run_flat(const KernelCall& call, simd::Loop loop) {
   return true;
 }
 
+}  // namespace
+
 void run_pointwise(const KernelCall& call) {
   const Loops& loops = loops_of(call.op);
   const DType dtype = call.outputs[0].dtype();
@@ -115,8 +117,6 @@ void run_pointwise(const KernelCall& call) {
   if (dtype == float64 && run_flat<double>(call, loops.float64)) return;
   run_in_chunks(call, loops);
 }
-
-}  // namespace
 
 void register_pointwise() {
   std::map<std::string, simd::Loop> integers = integer_loops();

@@ -25,4 +25,6 @@ set(variables REEL_OFFLINE=1 REEL_TEST_DEVICE=cuda REEL_TEST_REQUIRE_DEVICE=1 "R
               "REEL_KERNEL_CACHE=${double}/cache")
 add_test(NAME cuda.ops COMMAND test_ops --gtest_brief=1
                                --gtest_filter=*SmallSamples/matmul*:*SmallSamples/linear*:*SmallSamples/conv*)
-set_tests_properties(cuda.ops PROPERTIES ENVIRONMENT "${variables}")
+add_test(NAME cuda.custom_ops COMMAND test_custom_ops --gtest_brief=1 --gtest_filter=-*Gradcheck)
+add_test(NAME cuda.launches COMMAND test_gpu --gtest_brief=1 --gtest_filter=*Kept*:*Fused*)
+set_tests_properties(cuda.ops cuda.custom_ops cuda.launches PROPERTIES ENVIRONMENT "${variables}")

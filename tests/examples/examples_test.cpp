@@ -60,6 +60,13 @@ TEST_F(Examples, EachExplainsItsOptions) {
   }
 }
 
+TEST_F(Examples, CustomOpsRunEagerlyInASessionAndCaptured) {
+  const Result result = run("custom_op");
+  ASSERT_EQ(result.status, 0) << result.output;
+  EXPECT_TRUE(mentions(result.output, {"0.75", "derivatives are right", "Session"}));
+  EXPECT_LT(result.number_after("Greatest error: "), 0.01);
+}
+
 TEST_F(Examples, ABadCommandLineNamesItsFault) {
   const std::vector<std::pair<std::string, std::string>> cases{{"--epoch 3", "unknown option '--epoch'"},
                                                                {"--output x", "unknown option '--output'"},

@@ -2,10 +2,12 @@
 #include <cublasLt.h>
 #include <cudnn.h>
 #include <reel/autograd/grad.h>
+#include <reel/graph/capture.h>
 #include <reel/nn/nn.h>
 #include <reel/optim/optim.h>
 
 #include <cmath>
+#include <map>
 
 #include "tests/cuda/suite/stand_in.h"
 
@@ -202,33 +204,50 @@ TEST_F(Cudnn, FailuresAndRefusals) {
 
 using CudaTraining = OnDouble;
 
-TEST_F(CudaTraining, ConvnetFollowsTheCpuWithoutWaiting) {
+TEST_F(CudaTraining, ConvnetFollowsTheCpuWithoutWaitingEagerlyAndAsOneGraph) {
   const Tensor images = rand({4, 8, 1, 14, 14});
   const Tensor labels = randint(10, {4, 8});
-  const auto losses_on = [&](Device device) {
+  const auto losses_on = [&](Device device, bool captured) {
     manual_seed(3);
     nn::Sequential model{nn::Conv2D(6, 3), nn::ReLU(),    nn::MaxPool2D(2), nn::Conv2D(8, 3), nn::ReLU(),
                          nn::MaxPool2D(2), nn::Flatten(), nn::Dense(24),    nn::ReLU(),       nn::Dense(10)};
     model.build({1, 1, 14, 14});
     model.to(device);
     optim::Adam optimizer(model.parameters(), {.lr = 1e-2});
-    std::vector<Tensor> losses;
-    int waits = 0;
-    for (int step = 0; step < 20; ++step) {
-      if (step == 1) waits = fake.waits;  // the first step tries cuBLAS's ReLU
+    const auto eager = [&](const Tensor& x, const Tensor& y) {
       optimizer.zero_grad();
-      const Tensor loss =
-          cross_entropy(model(images.select(0, step % 4).to(device)), labels.select(0, step % 4).to(device));
+      const Tensor loss = cross_entropy(model(x), y);
       loss.backward();
       optimizer.step();
-      losses.push_back(loss.detach());
-    }
+      return loss.detach();
+    };
+    auto replayed = graph::capture(eager);
+    const Tensor losses = zeros({20}, {.device = device});
+    const auto take_step = [&](int step) {
+      const Tensor x = images.select(0, step % 4).to(device);
+      const Tensor y = labels.select(0, step % 4).to(device);
+      losses.select(0, step).copy_(captured ? replayed(x, y) : eager(x, y));
+    };
+    const int settled = captured ? 10 : 1;  // the first step tries cuBLAS's ReLU
+    for (int step = 0; step < settled; ++step) take_step(step);
+    const int waits = fake.waits;
+    std::map<std::string, int> before = fake.calls;
+    for (int step = settled; step < 20; ++step) take_step(step);
     EXPECT_EQ(fake.waits, waits);
-    return stack(losses).to("cpu");
+    if (captured) {
+      const auto per_step = [&](const char* name) { return (fake.calls[name] - before[name]) / 10.0; };
+      EXPECT_EQ(per_step("cuGraphLaunch"), 1);
+      EXPECT_EQ(per_step("cuLaunchKernel"), 3);  // copies: of x and y into the graph's memory, and of the loss
+      for (const char* name : {"cuStreamBeginCapture_v2", "cublasLtMatmul", "cudnnBackendExecute", "cuMemAlloc_v2"})
+        EXPECT_EQ(per_step(name), 0) << name;
+    }
+    return losses.to("cpu");
   };
-  const Tensor want = losses_on(Device());
+  const Tensor want = losses_on(Device(), false);
   EXPECT_LT(want.select(0, 16).item<float>(), want.select(0, 0).item<float>() - 0.1);
-  EXPECT_TRUE(near(losses_on(gpu), want, 0, 1e-3));
+  const Tensor eagerly = losses_on(gpu, false);
+  EXPECT_TRUE(near(eagerly, want, 0, 1e-3));
+  EXPECT_TRUE(identical(losses_on(gpu, true), eagerly));
 }
 
 }  // namespace
