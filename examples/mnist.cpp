@@ -47,9 +47,11 @@ void train_mnist(const example::Arguments& arguments) {
   std::cout << model.summary() << "\nTraining on " << arguments.device << '\n';
 
   model.compile(optim::Adam({.lr = 1e-3}), nn::CrossEntropy(), {nn::Accuracy()});
-  model.fit(
-      train.x, train.y,
-      {.epochs = arguments.epochs, .batch_size = 32, .validation_split = 0.05, .callbacks = {nn::Checkpoint(path)}});
+  model.fit(train.x, train.y,
+            {.epochs = arguments.epochs,
+             .batch_size = 32,
+             .validation_split = 0.05,
+             .callbacks = {nn::Checkpoint(path, {.weights_only = true})}});
 
   const double accuracy = model.evaluate(test.x, test.y)["accuracy"];
   std::cout << "\nTest accuracy: " << std::fixed << std::setprecision(2) << 100 * accuracy << "% on "

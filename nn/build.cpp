@@ -17,9 +17,9 @@ std::vector<Run::Output> rehearse_on(Layer& model, const std::vector<Tensor>& in
   Run run(model, Run::Purpose::rehearsal);
   run.set_default_device(device);
   detail::ActivationWatch watch;
-  const Tensor output = run.forward(inputs);
+  const TensorDict outputs = run.forward_all(inputs);
   run.commit();
-  model.layer_state().final_activation = watch.source_of(output);
+  model.layer_state().final_activation = outputs.size() == 1 ? watch.source_of(outputs.begin()->second) : "";
   return run.outputs();
 }
 

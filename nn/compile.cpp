@@ -1,60 +1,16 @@
 #include <reel/core/internal/fail.h>
 #include <reel/nn/internal/compiled.h>
 #include <reel/nn/internal/layer_state.h>
-#include <reel/nn/internal/metric_state.h>
 #include <reel/nn/layers/activations.h>
 #include <reel/nn/layers/dropout.h>
 #include <reel/nn/layers/flatten.h>
 #include <reel/nn/layers/sequential.h>
 
+#include <cmath>
 #include <set>
 #include <unordered_map>
 
 namespace reel::nn {
-namespace detail {
-namespace {
-
-const void* memory_owner(const Tensor& tensor) {
-  return tensor.impl().base != nullptr ? tensor.impl().base : &tensor.impl();
-}
-
-}  // namespace
-
-std::shared_ptr<Compiled> compiled_of(const Layer& model, const char* who) {
-  std::shared_ptr<Compiled> compiled = model.layer_state().compiled;
-  if (!compiled) fail<ValueError>(who, ": the model has no optimizer or loss yet; call compile first");
-  return compiled;
-}
-
-void update_optimizer(const Layer& model) {
-  Compiled* compiled = model.layer_state().compiled.get();
-  if (compiled == nullptr || !compiled->trains_all) return;
-  if (const TensorDict parameters = built_parameters(model); !parameters.empty()) {
-    compiled->optimizer.set_parameters(parameters);
-  }
-}
-
-void ActivationWatch::observe(const Call& call, const Outputs& outputs) {
-  if (call.op.name == "sigmoid") results_.emplace_back("Sigmoid", outputs[0]);
-  if (call.op.name == "softmax") results_.emplace_back("Softmax", outputs[0]);
-}
-
-std::string ActivationWatch::source_of(const Tensor& output) const {
-  for (const auto& [activation, result] : results_) {
-    if (memory_owner(result) == memory_owner(output)) return activation;
-  }
-  return "";
-}
-
-void expect_logits(const char* who, const Loss& loss, const std::string& activation) {
-  if (activation.empty()) return;
-  if (loss.expects() != OutputKind::class_logits && loss.expects() != OutputKind::binary_logits) return;
-  fail<ValueError>(who, ": the model ends in ", activation, ", but the loss takes logits; remove the ", activation,
-                   ", or give the loss {.from_logits = false}");
-}
-
-}  // namespace detail
-
 namespace {
 
 template <class L>
@@ -75,11 +31,16 @@ std::string final_activation(const Layer& layer) {
   return layer.layer_state().final_activation;
 }
 
-void expect_distinct_names(const std::vector<Metric>& metrics) {
-  std::set<std::string> names{"loss", "val_loss"};
-  for (const Metric& metric : metrics) {
-    if (!names.insert(metric.name()).second || !names.insert("val_" + metric.name()).second) {
-      fail<ValueError>("compile: the metric name '", metric.name(), "' would be logged twice");
+void expect_distinct_figures(const detail::Compiled& compiled) {
+  std::set<std::string> names;
+  for (const std::string& name : detail::log_names(compiled, true)) {
+    if (!names.insert(name).second) fail<ValueError>("compile: the name '", name, "' would be logged twice");
+  }
+  std::set<const std::string*> handles;  // copies of a metric share its name's address
+  for (const Objective& objective : compiled.objectives) {
+    for (const Metric& metric : objective.metrics) {
+      if (handles.insert(&metric.name()).second) continue;
+      fail<ValueError>("compile: one '", metric.name(), "' metric is given to two outputs; make one for each");
     }
   }
 }
@@ -102,16 +63,32 @@ bool name_parameters(optim::Optimizer& optimizer, const Layer& model) {
   return others == 0 && renamed.size() == names.size() && model.built();
 }
 
+void compile_with(Layer& model, const optim::Optimizer& optimizer, const std::vector<Objective>& objectives) {
+  auto compiled = std::make_shared<detail::Compiled>(detail::Compiled{optimizer, objectives});
+  expect_distinct_figures(*compiled);
+  compiled->trains_all = optimizer.named_parameters().empty() || name_parameters(compiled->optimizer, model);
+  for (const Objective& objective : objectives) {
+    for (const Metric& metric : objective.metrics) metric.adapt_to(objective.loss);
+  }
+  model.layer_state().compiled = std::move(compiled);
+  detail::update_optimizer(model);
+}
+
 }  // namespace
 
 void Layer::compile(const optim::Optimizer& optimizer, const Loss& loss, const std::vector<Metric>& metrics) {
   detail::expect_logits("compile", loss, final_activation(*this));
-  expect_distinct_names(metrics);
-  auto compiled = std::make_shared<detail::Compiled>(detail::Compiled{optimizer, loss, metrics});
-  compiled->trains_all = optimizer.named_parameters().empty() || name_parameters(compiled->optimizer, *this);
-  for (const Metric& metric : metrics) metric.adapt_to(loss);
-  layer_state().compiled = std::move(compiled);
-  detail::update_optimizer(*this);
+  compile_with(*this, optimizer, {{"", loss, 1, metrics}});
+}
+
+void Layer::compile(const optim::Optimizer& optimizer, const std::vector<Objective>& objectives) {
+  if (objectives.empty()) fail<ValueError>("compile: there is no loss");
+  for (const Objective& objective : objectives) {
+    if (objective.output.empty()) fail<ValueError>("compile: each loss needs the name of its output");
+    if (!std::isfinite(objective.weight))
+      fail<ValueError>("compile: the weight of '", objective.output, "' is not finite");
+  }
+  compile_with(*this, optimizer, objectives);
 }
 
 optim::Optimizer Layer::optimizer() const {

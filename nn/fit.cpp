@@ -1,17 +1,16 @@
+// What `fit` does before its first step: it checks its arguments, divides the samples and tries the model on them.
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/fail.h>
-#include <reel/core/ops/comparison.h>
-#include <reel/core/ops/reductions.h>
 #include <reel/nn/internal/arguments.h>
-#include <reel/nn/internal/progress.h>
 #include <reel/nn/internal/run.h>
 #include <reel/nn/internal/scores.h>
-#include <reel/nn/internal/snapshot.h>
+#include <reel/nn/internal/targets.h>
+#include <reel/nn/internal/trainer.h>
+#include <reel/nn/internal/training_step.h>
 #include <reel/nn/layer.h>
 
 #include <algorithm>
 #include <cmath>
-#include <optional>
 #include <unordered_map>
 
 namespace reel::nn {
@@ -19,30 +18,29 @@ namespace {
 
 using detail::Batch;
 using detail::Batches;
+using detail::batches_of;
 using detail::Compiled;
+using detail::FitData;
 using detail::LayerState;
 using detail::Run;
-using detail::Scores;
 
-struct Data {
-  Batches training;
-  std::optional<Batches> validation;
-  Tensor targets;  // as the caller gave them, with any that a split holds out
-};
+constexpr const char* kValidation = "fit: validation_data";
 
-Data divide(const Layer& model, const Tensors& x, const Tensor& y, const FitOptions& options) {
-  const Batch samples = detail::checked_samples("fit", x, y);
-  const Device device = detail::device_for(model, samples);
-  const auto batched = [&](const Batch& part) { return Batches("fit", part, options.batch_size, device); };
+// Null if there is none.
+std::unique_ptr<Batches> validation_data(const Layer& model, const FitOptions& options, std::int64_t batch_size) {
+  const auto& [samples, loader] = options.validation_data;
+  if (!loader && samples.x.list().empty() && samples.y.list().empty()) return nullptr;
+  if (options.validation_split != 0) fail<ValueError>("fit: give validation_split or validation_data, not both");
+  return loader ? batches_of(kValidation, model, *loader)
+                : batches_of(kValidation, model, samples, {.batch_size = batch_size, .many_passes = true});
+}
 
-  const auto& [validation_x, validation_y] = options.validation_data;
-  if (!validation_x.list().empty() || validation_y.defined()) {
-    if (options.validation_split != 0) fail<ValueError>("fit: give validation_split or validation_data, not both");
-    return {batched(samples), batched(detail::checked_samples("fit: validation_data", validation_x, validation_y)),
-            samples.y};
-  }
+FitData divide(const Layer& model, const Batch& samples, const FitOptions& options) {
+  detail::Cut cut{.batch_size = options.batch_size, .shuffle = options.shuffle, .many_passes = true};
+  FitData data{batches_of("fit", model, samples, cut), validation_data(model, options, options.batch_size)};
+  detail::expect_samples("fit", *data.training);
   detail::expect_fraction("fit", "validation_split", options.validation_split);
-  if (options.validation_split == 0) return {batched(samples), std::nullopt, samples.y};
+  if (options.validation_split == 0) return data;
 
   const double share = options.validation_split * static_cast<double>(samples.size());
   const std::int64_t held_out = std::max<std::int64_t>(std::llround(share), 1);
@@ -51,18 +49,22 @@ Data divide(const Layer& model, const Tensors& x, const Tensor& y, const FitOpti
     fail<ValueError>("fit: a validation_split of ", options.validation_split, " leaves none of the ", samples.size(),
                      " samples to train on");
   }
-  return {batched(samples.narrow(0, kept)), batched(samples.narrow(kept, held_out)), samples.y};
+  cut.count = kept;
+  return {batches_of("fit", model, samples, cut),
+          batches_of("fit", model, samples,
+                     {.batch_size = options.batch_size, .many_passes = true, .first = kept, .count = held_out})};
 }
 
-std::vector<std::string> log_names(const Compiled& compiled, bool validates) {
-  std::vector<std::string> names{"loss"};
-  for (const Metric& metric : compiled.metrics) names.push_back(metric.name());
-  const std::size_t count = names.size();
-  for (std::size_t i = 0; validates && i < count; ++i) names.push_back("val_" + names[i]);
-  return names;
+void expect_left_to_loader(const FitOptions& options, const data::LoaderOptions& loader) {
+  if (options.validation_split != 0) {
+    fail<ValueError>("fit: a loader cannot be split; give a second one, over a Subset, as validation_data");
+  }
+  if (options.sample_weight.defined()) fail<ValueError>("fit: with a loader, each Sample carries its own weight");
+  const bool other_size = options.batch_size != FitOptions().batch_size && options.batch_size != loader.batch_size;
+  if (other_size || (!options.shuffle && loader.shuffle)) {
+    fail<ValueError>("fit: with a loader, batch_size and shuffle are the loader's options");
+  }
 }
-
-bool is_finite(const Tensor& values) { return all(isfinite(values)).item<bool>(); }
 
 // Puts a model in training mode, and gives each layer its own mode back at the end of the scope.
 class TrainingScope {
@@ -95,159 +97,72 @@ class TrainingScope {
   std::unordered_map<const LayerState*, bool> modes_;
 };
 
-class Trainer {
- public:
-  Trainer(Layer& model, Compiled& compiled, Data data, const FitOptions& options)
-      : model_(model),
-        compiled_(compiled),
-        data_(std::move(data)),
-        options_(options),
-        log_names_(log_names(compiled, data_.validation.has_value())),
-        training_{model, compiled.optimizer, history_, log_names_, options.epochs, data_.training.count()} {}
-
-  History run() {
-    rehearse();
-    notify(&Callback::on_train_begin);
-    for (std::int64_t epoch = 0; epoch < options_.epochs && !training_.stop; ++epoch) run_epoch(epoch);
-    notify(&Callback::on_train_end);
-    return std::move(history_);
+// With `rows`, as they would be for that many samples.
+std::string shapes_of(const std::vector<Tensor>& tensors, std::optional<std::int64_t> rows = std::nullopt) {
+  std::string text;
+  for (const Tensor& tensor : tensors) {
+    Shape shape = tensor.shape();
+    if (rows) shape[0] = *rows;
+    text += message(text.empty() ? "" : " and ", tensor.dtype(), " ", shape);
   }
+  return text;
+}
 
- private:
-  template <class Event, class... Arguments>
-  void notify(Event event, const Arguments&... arguments) {
-    for (const CallbackRef& callback : options_.callbacks) (callback.get()->*event)(training_, arguments...);
+Tensor rehearse_on(Run& run, const char* who, Compiled& compiled, Batches& batches, const Tensor& class_weight) {
+  detail::expect_samples(who, batches);
+  const Batch batch = batches.example();
+  detail::ActivationWatch watch;
+  const std::vector<Tensor> outputs = detail::scored_outputs(compiled, run.forward_all(batch.x.list()));
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    detail::expect_logits(who, compiled.objectives[i].loss, watch.source_of(outputs[i]));
   }
-
-  // Tries a batch of each set, so that a bad shape or label is found while the model can still be left as it was.
-  void rehearse() {
-    Run run(model_, Run::Purpose::rehearsal);
-    const Tensor loss = rehearse_on(run, "fit", data_.training[0], data_.targets);
-    if (!loss.requires_grad()) fail<GradientError>("fit: the loss depends on no parameter that can be trained");
-    if (data_.validation) {
-      rehearse_on(run, "fit: validation_data", (*data_.validation)[0], data_.validation->samples().y);
-    }
-    run.commit();
-    track_built_layers();
+  detail::check_targets(who, compiled, outputs, batches);
+  if (class_weight.defined()) detail::check_class_weight(compiled, outputs, class_weight);
+  try {
+    const detail::BatchLoss loss = detail::loss_of(
+        compiled, outputs, batch, class_weight.defined() ? class_weight.to(outputs[0].device()) : class_weight);
+    detail::Scores(compiled).add(loss, outputs, batch);
+    return loss.total;
+  } catch (Error& error) {
+    error.add_context(message("in ", who, ", where the model gives ", shapes_of(outputs), " for a batch and y is ",
+                              shapes_of(batch.y.list(), batches.samples())));
+    throw;
   }
+}
 
-  Tensor rehearse_on(Run& run, const char* who, const Batch& batch, const Tensor& targets) {
-    detail::ActivationWatch watch;
-    const Tensor output = run.forward(batch.x);
-    detail::expect_logits(who, compiled_.loss, watch.source_of(output));
-    detail::check_targets(who, compiled_.loss, output, targets);
-    try {
-      Tensor loss = compiled_.loss(output, batch.y);
-      Scores(compiled_).add(loss, output, batch);
-      return loss;
-    } catch (Error& error) {
-      error.add_context(message("in ", who, ", where the model gives ", output.shape(), " for a batch and y is ",
-                                targets.dtype(), " ", targets.shape()));
-      throw;
-    }
-  }
+// Tries a batch of each set, so that a bad shape or label is found while the model can still be left as it was.
+void rehearse(Layer& model, Compiled& compiled, const FitData& data, const FitOptions& options) {
+  Run run(model, Run::Purpose::rehearsal);
+  const Tensor loss = rehearse_on(run, "fit", compiled, *data.training, options.class_weight);
+  if (!loss.requires_grad()) fail<GradientError>("fit: the loss depends on no parameter that can be trained");
+  if (data.validation) rehearse_on(run, kValidation, compiled, *data.validation, {});
+  run.commit();
+}
 
-  void track_built_layers() {
-    detail::update_optimizer(model_);
-    buffers_ = {};
-    buffers_.add_buffers(model_);
-  }
-
-  void run_epoch(std::int64_t epoch) {
-    training_.epoch = epoch;
-    training_.batch = 0;
-    notify(&Callback::on_epoch_begin);
-    if (training_.stop) return;
-    data_.training.keep_on_device();
-    if (data_.validation) data_.validation->keep_on_device();
-    if (options_.shuffle) data_.training.shuffle();
-
-    std::optional<detail::ProgressBar> bar;
-    if (options_.verbose) bar.emplace(epoch, options_.epochs, training_.batches);
-    Scores scores(compiled_);
-    for (std::int64_t i = 0; i < training_.batches && !training_.stop; ++i) {
-      training_.batch = i;
-      const Batch batch = data_.training[i];
-      const Tensor loss = step(batch, scores);
-      if (bar && bar->advance(batch.size())) bar->draw(checked_logs(scores));
-      if (!options_.callbacks.empty()) notify(&Callback::on_batch_end, loss.detach());
-    }
-    Logs logs = checked_logs(scores);
-    if (bar) bar->read_clock();
-    if (data_.validation) {
-      for (const auto& [name, value] : detail::score(model_, compiled_, *data_.validation)) {
-        logs.set("val_" + name, value);
-      }
-    }
-    history_.append(logs);
-    if (bar) bar->finish(logs);
-    notify(&Callback::on_epoch_end, logs);
-  }
-
-  Tensor step(const Batch& batch, Scores& scores) {
-    buffers_.refresh();
-    compiled_.optimizer.zero_grad();
-    Run run(model_, Run::Purpose::call);
-    Tensor loss;
-    try {
-      const Tensor output = run.forward(batch.x);
-      loss = compiled_.loss(output, batch.y);
-      // Other devices are checked only when the logs are read, so that a step need not wait for them.
-      if (loss.device().is_cpu() && !std::isfinite(loss.item<double>())) refuse_loss(loss.item<double>(), batch);
-      scores.add(loss, output, batch);
-      loss.backward();
-    } catch (...) {
-      buffers_.restore();
-      throw;
-    }
-    run.commit();
-    if (run.has_built_layers()) track_built_layers();  // forward took a branch that it had not taken before
-    compiled_.optimizer.step();
-    return loss;
-  }
-
-  std::string position() const { return message("batch ", training_.batch + 1, " of epoch ", training_.epoch + 1); }
-
-  [[noreturn]] void refuse_loss(double loss, const Batch& batch) const {
-    std::string cause = message("the data in that batch is finite, so try a learning rate below ",
-                                compiled_.optimizer.lr(), ", or scale the inputs");
-    if (!is_finite(batch.y)) cause = "y holds NaN or infinity in that batch";
-    if (!std::ranges::all_of(batch.x, is_finite)) cause = "x holds NaN or infinity in that batch";
-    fail<ValueError>("fit: the loss is not finite (", std::isnan(loss) ? "NaN" : message(loss), ") in ", position(),
-                     ", so training stopped before that update\n  ", cause);
-  }
-
-  Logs checked_logs(const Scores& scores) const {
-    Logs logs = scores.logs();
-    if (!std::isfinite(logs["loss"])) {
-      fail<ValueError>("fit: the loss was not finite by ", position(),
-                       "; look for NaN in the data, or lower the learning rate");
-    }
-    return logs;
-  }
-
-  Layer& model_;
-  Compiled& compiled_;
-  Data data_;
-  const FitOptions& options_;
-  History history_;
-  std::vector<std::string> log_names_;
-  Training training_;
-  detail::Snapshot buffers_;  // as they were before the step, which may turn out to be bad
-};
-
-}  // namespace
-
-History Layer::fit(const Tensors& x, const Tensor& y, const FitOptions& options) {
-  const std::shared_ptr<Compiled> compiled = detail::compiled_of(*this, "fit");
+History fit_to(Layer& model, Compiled& compiled, const FitData& data, const FitOptions& options) {
   detail::expect_at_least("fit", "epochs", options.epochs, 0);
+  detail::check_step_options(options, compiled.optimizer);
   for (const CallbackRef& callback : options.callbacks) {
     if (callback.get() == nullptr) fail<ValueError>("fit: a callback is null");
   }
-  Trainer trainer(*this, *compiled, divide(*this, x, y, options), options);
   const GradMode recording(true);
-  const TrainingScope scope(*this, *compiled);
-  return trainer.run();
+  const TrainingScope scope(model, compiled);
+  rehearse(model, compiled, data, options);
+  return detail::train(model, compiled, data, options);
+}
+
+}  // namespace
+
+History Layer::fit(const Tensors& x, const Tensors& y, const FitOptions& options) {
+  const std::shared_ptr<Compiled> compiled = detail::compiled_of(*this, "fit");
+  return fit_to(*this, *compiled, divide(*this, {x, y, options.sample_weight}, options), options);
+}
+
+History Layer::fit(const data::DataLoader& loader, const FitOptions& options) {
+  const std::shared_ptr<Compiled> compiled = detail::compiled_of(*this, "fit");
+  expect_left_to_loader(options, loader.options());
+  const FitData data{batches_of("fit", *this, loader), validation_data(*this, options, loader.options().batch_size)};
+  return fit_to(*this, *compiled, data, options);
 }
 
 }  // namespace reel::nn

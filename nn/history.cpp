@@ -73,6 +73,7 @@ History::~History() = default;
 History& History::operator=(History other) noexcept {
   entries_.swap(other.entries_);
   epochs_ = other.epochs_;
+  interrupted_ = other.interrupted_;
   return *this;
 }
 

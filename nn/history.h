@@ -62,12 +62,17 @@ class History {
   void append(const Logs& logs);
   std::size_t epochs() const { return epochs_; }
 
+  /// Whether Ctrl-C ended the run, which can then be resumed from its checkpoint.
+  bool interrupted() const { return interrupted_; }
+  void mark_interrupted() { interrupted_ = true; }
+
   const Entry* begin() const { return entries_.data(); }
   const Entry* end() const { return entries_.data() + entries_.size(); }
 
  private:
   std::vector<Entry> entries_;
   std::size_t epochs_ = 0;
+  bool interrupted_ = false;
 };
 
 }  // namespace reel::nn

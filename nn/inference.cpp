@@ -7,40 +7,86 @@
 #include <reel/nn/layer.h>
 
 namespace reel::nn {
+namespace {
 
 using detail::Batch;
 using detail::Batches;
+using detail::batches_of;
 using detail::Run;
 
-Logs Layer::evaluate(const Tensors& x, const Tensor& y, const InferenceOptions& options) {
-  const std::shared_ptr<detail::Compiled> compiled = detail::compiled_of(*this, "evaluate");
-  const Batch samples = detail::checked_samples("evaluate", x, y);
-  const Batches batches("evaluate", samples, options.batch_size, detail::device_for(*this, samples));
-  if (!compiled->fitting) return detail::score(*this, *compiled, batches);
+Logs evaluate_on(Layer& model, detail::Compiled& compiled, Batches& batches) {
+  detail::expect_samples("evaluate", batches);
+  if (!compiled.fitting) return detail::score(model, compiled, batches, "evaluate");
 
   // A callback is asking, so the metrics hold an epoch in progress.
-  detail::Compiled separate = *compiled;
-  for (Metric& metric : separate.metrics) metric = metric.fresh();
-  return detail::score(*this, separate, batches);
+  detail::Compiled separate = compiled;
+  for (Objective& objective : separate.objectives) {
+    for (Metric& metric : objective.metrics) metric = metric.fresh();
+  }
+  return detail::score(model, separate, batches, "evaluate");
 }
 
-Tensor Layer::predict(const Tensors& x, const InferenceOptions& options) {
+TensorDict predict_on(Layer& model, Batches& batches, bool takes_several) {
   const NoGrad no_grad;
-  const Batch samples = detail::checked_inputs("predict", x);
-  const Batches batches("predict", samples, options.batch_size, detail::device_for(*this, samples));
-  Run run(*this, Run::Purpose::inference);
-  std::vector<Tensor> outputs;
+  Run run(model, Run::Purpose::inference);
+  TensorDict all;
+  std::vector<std::vector<Tensor>> pieces;
+  batches.start(std::nullopt);
   for (std::int64_t i = 0; i < batches.count(); ++i) {
-    const Batch batch = batches[i];
-    const Tensor& output = outputs.emplace_back(run.forward(batch.x));
-    if (output.ndim() == 0 || output.size(0) != batch.size()) {
-      fail<ShapeError>("predict: axis 0 must count the samples, but the model turns ", batch.x.front().shape(),
-                       " into ", output.shape());
+    const Batch batch = batches.next();
+    const TensorDict outputs = run.forward_all(batch.x.list());
+    if (outputs.size() > 1 && !takes_several) {
+      fail<ValueError>("predict: the model has the outputs ", detail::quoted_names(outputs), "; use predict_all");
+    }
+    if (i == 0) all = outputs;
+    pieces.resize(all.size());
+    for (std::size_t k = 0; k < all.size(); ++k) {
+      const Tensor& output = pieces[k].emplace_back(outputs.at(all.begin()[k].first));
+      if (output.ndim() == 0 || output.size(0) != batch.size()) {
+        fail<ShapeError>("predict: axis 0 must count the samples, but the model turns ", batch.x.list()[0].shape(),
+                         " into ", output.shape());
+      }
     }
   }
-  Tensor all = cat(outputs);
+  for (std::size_t k = 0; k < all.size(); ++k) all.set(std::string(all.begin()[k].first), cat(pieces[k]));
   run.commit();
   return all;
+}
+
+std::unique_ptr<Batches> in_order(const Layer& model, const data::DataLoader& loader) {
+  if (loader.options().shuffle || loader.options().drop_last) {
+    fail<ValueError>("predict: the loader has shuffle or drop_last, so the outputs would not line up with the samples");
+  }
+  return batches_of("predict", model, loader);
+}
+
+}  // namespace
+
+Logs Layer::evaluate(const Tensors& x, const Tensors& y, const EvaluateOptions& options) {
+  const std::shared_ptr<detail::Compiled> compiled = detail::compiled_of(*this, "evaluate");
+  return evaluate_on(*this, *compiled,
+                     *batches_of("evaluate", *this, {x, y, options.sample_weight}, {options.batch_size}));
+}
+
+Logs Layer::evaluate(const data::DataLoader& loader) {
+  const std::shared_ptr<detail::Compiled> compiled = detail::compiled_of(*this, "evaluate");
+  return evaluate_on(*this, *compiled, *batches_of("evaluate", *this, loader));
+}
+
+Tensor Layer::predict(const Tensors& x, const PredictOptions& options) {
+  return predict_on(*this, *batches_of("predict", *this, {x}, {options.batch_size}), false).begin()->second;
+}
+
+Tensor Layer::predict(const data::DataLoader& loader) {
+  return predict_on(*this, *in_order(*this, loader), false).begin()->second;
+}
+
+TensorDict Layer::predict_all(const Tensors& x, const PredictOptions& options) {
+  return predict_on(*this, *batches_of("predict", *this, {x}, {options.batch_size}), true);
+}
+
+TensorDict Layer::predict_all(const data::DataLoader& loader) {
+  return predict_on(*this, *in_order(*this, loader), true);
 }
 
 }  // namespace reel::nn

@@ -88,11 +88,23 @@ LayerState& Layer::layer_state() const {
 Tensor Layer::operator()(const Tensor& x) { return call(*this, {&x, 1}); }
 Tensor Layer::operator()(const std::vector<Tensor>& inputs) { return call(*this, inputs); }
 
+TensorDict Layer::call_all(const Tensors& x) {
+  if (Run* outer = Run::current()) return outer->call_all(*this, x.list());
+  Run run(*this, Run::Purpose::call);
+  TensorDict outputs = run.forward_all(x.list());
+  run.commit();
+  return outputs;
+}
+
 Tensor Layer::forward(const Tensor& x) { return forward(std::vector<Tensor>{x}); }
 
 Tensor Layer::forward(const std::vector<Tensor>& inputs) {
   fail<ValueError>(detail::type_name(*this), " has no forward for ", inputs.size(),
-                   inputs.size() == 1 ? " input" : " inputs");
+                   inputs.size() == 1 ? " input" : " inputs", "; if it has several outputs, use call_all");
+}
+
+TensorDict Layer::forward_all(const std::vector<Tensor>& inputs) {
+  return {{"output", inputs.size() == 1 ? forward(inputs[0]) : forward(inputs)}};
 }
 
 Layer& Layer::add(const std::string& name, std::unique_ptr<Layer> layer) {
@@ -101,6 +113,7 @@ Layer& Layer::add(const std::string& name, std::unique_ptr<Layer> layer) {
   LayerState& state = layer_state();
   if (state.placement.device || state.placement.dtype) place(*layer, state.placement);
   if (!state.is_training()) layer->eval();
+  if (state.is_frozen()) layer->freeze();
   layer->layer_state().parent = &state;
   layer->layer_state().name = name;
   state.final_activation.clear();
@@ -119,6 +132,7 @@ Tensor Layer::add_parameter(const std::string& name, const Tensor& value) {
   if (const Tensor data = placed(parameter, layer_state().placement); !data.is_same(parameter)) {
     parameter.set_data(data);
   }
+  if (frozen()) parameter.requires_grad_(false);
   return layer_state().parameters.emplace_back(name, parameter).second;
 }
 
@@ -155,6 +169,21 @@ void Layer::zero_grad() {
   for (const auto& [name, parameter] : layer_state().parameters) parameter.set_grad({});
   for (const Child& child : layer_state().children) child.layer->zero_grad();
 }
+
+Layer& Layer::freeze(bool frozen) {
+  LayerState& state = layer_state();
+  state.frozen.set(frozen ? 1 : 0);
+  for (const auto& [name, parameter] : state.parameters) {
+    if (frozen) parameter.set_grad({});  // or an optimizer would still apply it
+    parameter.requires_grad_(!frozen);
+  }
+  for (const Child& child : state.children) child.layer->freeze(frozen);
+  return *this;
+}
+
+Layer& Layer::unfreeze() { return freeze(false); }
+
+bool Layer::frozen() const { return layer_state().is_frozen(); }
 
 Layer& Layer::train(bool enabled) {
   LayerState& state = layer_state();

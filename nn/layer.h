@@ -21,9 +21,17 @@ struct LayerState;
 class Run;
 }  // namespace detail
 
+/// How one of a model's several outputs is trained and scored.
+struct Objective {
+  std::string output;
+  Loss loss;
+  double weight = 1;  ///< Its factor in the sum that is minimised.
+  std::vector<Metric> metrics = {};
+};
+
 /// The base of every layer and model. A layer of one's own adds its parts and overrides `forward`:
 ///
-///     struct Residual : nn::Layer {
+///     struct Gated : nn::Layer {
 ///       nn::Dense& inner = add("inner", nn::Dense(32));
 ///       Tensor gain = add_parameter("gain", ones({1}));
 ///       Tensor forward(const Tensor& x) override { return x + gain * relu(inner(x)); }
@@ -39,6 +47,8 @@ class Layer {
   /// Runs `forward`. The first call builds the layer; if it fails, the layer stays unbuilt.
   Tensor operator()(const Tensor& x);
   Tensor operator()(const std::vector<Tensor>& inputs);
+  /// The same for a layer with several outputs. A single one is named "output".
+  TensorDict call_all(const Tensors& x);
 
   // Building. These run `forward` without data if they can. They change no buffer, and draw only to initialise.
 
@@ -61,14 +71,20 @@ class Layer {
   /// Clears the parameters' gradients.
   void zero_grad();
 
+  /// Keeps this layer and all inside it from learning: their parameters, built or not, get no gradients, and a
+  /// BatchNorm uses its running statistics even in training mode.
+  Layer& freeze(bool frozen = true);
+  Layer& unfreeze();
+  bool frozen() const;
+
   /// Parameters and buffers together. They share the layer's memory; `clone` them to keep their present values.
   TensorDict state_dict() const;
-  /// Copies values in, and builds unbuilt layers from the stored shapes. Any difference in names or shapes is an
-  /// error that changes nothing.
-  void load_state_dict(const TensorDict& state);
-  /// The same pair, through a safetensors file.
+  /// Copies values in, and builds unbuilt layers from the stored shapes. Unless the load is partial, any difference in
+  /// names or shapes is an error that changes nothing.
+  LoadReport load_state_dict(const TensorDict& state, const LoadOptions& options = {});
+  /// The same pair, through a safetensors file. A checkpoint or a saved model loads too.
   void save_weights(const std::string& path) const;
-  void load_weights(const std::string& path);
+  LoadReport load_weights(const std::string& path, const LoadOptions& options = {});
 
   // Mode and placement, of this layer and all inside it.
 
@@ -88,16 +104,25 @@ class Layer {
 
   /// Chooses how to train. An optimizer without parameters gets all of the model's.
   void compile(const optim::Optimizer& optimizer, const Loss& loss, const std::vector<Metric>& metrics = {});
+  /// The same for several outputs. Their targets then come in this order.
+  void compile(const optim::Optimizer& optimizer, const std::vector<Objective>& objectives);
   /// The optimizer given to `compile`.
   optim::Optimizer optimizer() const;
 
   /// Trains on samples, which axis 0 counts. Shapes and labels are checked before the first update.
   /// A loss that is not finite is a ValueError.
-  History fit(const Tensors& x, const Tensor& y, const FitOptions& options = {});
+  History fit(const Tensors& x, const Tensors& y, const FitOptions& options = {});
+  /// The same from a loader, whose options then set the batches and their order.
+  History fit(const data::DataLoader& loader, const FitOptions& options = {});
   /// "loss" and each metric, as means over the samples, in evaluation mode.
-  Logs evaluate(const Tensors& x, const Tensor& y, const InferenceOptions& options = {});
+  Logs evaluate(const Tensors& x, const Tensors& y, const EvaluateOptions& options = {});
+  Logs evaluate(const data::DataLoader& loader);
   /// The output for each sample, in evaluation mode, on the model's device and without gradients.
-  Tensor predict(const Tensors& x, const InferenceOptions& options = {});
+  Tensor predict(const Tensors& x, const PredictOptions& options = {});
+  Tensor predict(const data::DataLoader& loader);
+  /// The same for several outputs.
+  TensorDict predict_all(const Tensors& x, const PredictOptions& options = {});
+  TensorDict predict_all(const data::DataLoader& loader);
 
   /// For the library's own use.
   detail::LayerState& layer_state() const;
@@ -110,6 +135,8 @@ class Layer {
   /// What the layer computes. Override the first for one input, or the second for several.
   virtual Tensor forward(const Tensor& x);
   virtual Tensor forward(const std::vector<Tensor>& inputs);
+  /// Override this instead for several outputs: `return {{"kind", kind(h)}, {"price", price(h)}};`.
+  virtual TensorDict forward_all(const std::vector<Tensor>& inputs);
 
   /// Takes a layer as a child. Its parameters' names start with `name` and a dot.
   template <std::derived_from<Layer> L>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <reel/nn/callbacks.h>
+#include <reel/nn/checkpoint.h>
 #include <reel/nn/history.h>
 #include <reel/nn/layer.h>
 #include <reel/nn/layers/activations.h>
@@ -12,6 +13,7 @@
 #include <reel/nn/layers/normalization.h>
 #include <reel/nn/layers/pooling.h>
 #include <reel/nn/layers/sequential.h>
+#include <reel/nn/loggers.h>
 #include <reel/nn/losses.h>
 #include <reel/nn/metrics.h>
 #include <reel/nn/options.h>

@@ -15,20 +15,16 @@ graph::Graph trace(Layer& model, const std::vector<graph::Port>& inputs) {
   for (const graph::Port& port : inputs) tensors.push_back(traced.input(port.name, port.shape, port.dtype));
   detail::Run run(model, detail::Run::Purpose::inference);
   run.set_default_device(model.device());
-  Tensor output;
+  TensorDict outputs;
   try {
-    output = run.forward(tensors);
+    outputs = run.forward_all(tensors);
   } catch (NoDataError& error) {
     error.add_context(
         "in nn::trace, where tensors have no values; if a size must be a number, give inputs of fixed shape");
     throw;
   }
-  detail::for_each_layer(model, [&](const Layer& layer, const std::string& prefix) {
-    for (const auto* own : {&layer.layer_state().parameters, &layer.layer_state().buffers}) {
-      for (const auto& [name, tensor] : *own) traced.builder().name_constants({{prefix + name, tensor}});
-    }
-  });
-  traced.output("output", output);
+  traced.builder().name_constants(detail::tensors_of(model));
+  for (const auto& [name, output] : outputs) traced.output(name, output);
   run.commit();
   return traced;
 }

@@ -7,7 +7,7 @@
 
 namespace reel::nn {
 
-/// The model in evaluation mode as a graph, with a copy of its present weights. Its output is named "output".
+/// The model in evaluation mode as a graph, with a copy of its present weights. A single output is named "output".
 ///
 ///     graph::Session session(nn::trace(model, {{"image", {Dim("batch"), 1, 28, 28}}}));
 graph::Graph trace(Layer& model, const std::vector<graph::Port>& inputs);

@@ -2,9 +2,11 @@
 
 #include <reel/core/internal/fail.h>
 #include <reel/core/internal/log.h>
+#include <reel/core/internal/worker.h>
 #include <reel/core/memory.h>
 #include <reel/core/ops/random.h>
 #include <reel/core/ops/selection.h>
+#include <reel/data/internal/rows.h>
 #include <reel/nn/internal/arguments.h>
 #include <reel/nn/internal/layer_state.h>
 
@@ -14,99 +16,163 @@
 namespace reel::nn::detail {
 namespace {
 
-template <class Function>
-Batch transformed(const Batch& batch, const Function& function) {
-  Batch result;
-  result.x.reserve(batch.x.size());
-  for (const Tensor& input : batch.x) result.x.push_back(function(input));
-  if (batch.y.defined()) result.y = function(batch.y);
-  return result;
-}
+using data::Position;
+using data::detail::transformed;
 
-Tensor checked(const char* who, const char* name, const Tensor& tensor, const Tensor& first_input) {
-  if (!tensor.defined()) fail<ValueError>(who, ": ", name, " is undefined");
-  if (tensor.ndim() == 0) fail<ShapeError>(who, ": ", name, " has no axes, but axis 0 must count the samples");
-  if (tensor.device().is_meta()) fail<NoDataError>(who, ": ", name, " has a shape but no values");
-  if (tensor.size(0) != first_input.size(0)) {
-    fail<ShapeError>(who, ": x ", first_input.shape(), " has ", first_input.size(0), " samples, but ", name, " ",
-                     tensor.shape(), " has ", tensor.size(0));
+class TensorBatches : public Batches {
+ public:
+  TensorBatches(const Batch& all, const Cut& cut, Device device)
+      : all_(transformed(all, [](const Tensor& tensor) { return tensor.detach(); })),
+        used_(transformed(
+            all_, [&](const Tensor& rows) { return rows.narrow(0, cut.first, cut.count.value_or(all.size())); })),
+        cut_(cut),
+        device_(device) {}
+
+  std::int64_t count() const override { return std::max<std::int64_t>(samples() - 1, 0) / cut_.batch_size + 1; }
+  std::int64_t samples() const override { return used_.size(); }
+  std::int64_t batch_size() const override { return cut_.batch_size; }
+
+  Batch example() override { return at(0); }
+  // Those that a split holds out are included, so that an error counts the samples as the caller does.
+  void check_with(Check check) override { check(all_); }
+
+  void start(const std::optional<Position>& from) override {
+    if (cut_.many_passes) keep_on_device();
+    position_ = from.value_or(Position());
+    if (!cut_.shuffle || count() == 1) return;
+    std::optional<reel::detail::LocalGenerator> as_it_was;
+    if (from) as_it_was.emplace(from->seed, from->draw);
+    const std::vector<std::int64_t> generator = generator_state().to_vector<std::int64_t>();
+    position_.seed = generator[0];
+    position_.draw = generator[1];
+    order_ = randperm(samples()).to(source().x.list().front().device());
   }
-  return tensor.detach();
-}
+
+  Batch next() override { return at(position_.batch++); }
+  Position position() const override { return position_; }
+
+ private:
+  const Batch& source() const { return kept_ ? *kept_ : used_; }
+
+  Batch at(std::int64_t index) const {
+    const std::int64_t start = index * cut_.batch_size;
+    const std::int64_t size = std::min(cut_.batch_size, samples() - start);
+    if (!order_.defined()) {
+      // A copy, as a shuffled batch is, so that a forward that writes to its input leaves the samples alone.
+      return transformed(source(), [&](const Tensor& tensor) {
+        const Tensor rows = tensor.narrow(0, start, size);
+        return rows.device() == device_ ? rows.clone() : rows.to(device_);
+      });
+    }
+    const Tensor rows = order_.narrow(0, start, size);
+    return transformed(
+        source(), [&](const Tensor& tensor) { return index_select(tensor, 0, rows.to(tensor.device())).to(device_); });
+  }
+
+  // Copies all samples to the device, if it has room to spare and they have changed since the last call.
+  void keep_on_device() {
+    if (device_.is_cpu() || device_.is_meta()) return;
+    std::size_t bytes = 0;
+    std::uint64_t version = 0;
+    transformed(used_, [&](const Tensor& tensor) {
+      if (tensor.device() != device_) bytes += tensor.numel() * size_of(tensor.dtype());
+      version += tensor.impl().storage->version;
+      return tensor;
+    });
+    if (kept_ && version == kept_version_) return;
+    kept_.reset();
+    // Most of the memory is left for the model.
+    const MemoryStats memory = memory_stats(device_);
+    if (memory.in_use + 4 * bytes > memory.capacity) return;
+    try {
+      kept_ = transformed(used_, [&](const Tensor& tensor) { return tensor.to(device_); });
+      kept_version_ = version;
+    } catch (const MemoryError& error) {
+      logging::info(message("moving one batch at a time, as the data does not fit: ", error.what()));
+    }
+  }
+
+  Batch all_;
+  Batch used_;
+  std::optional<Batch> kept_;  // their copy on the device
+  std::uint64_t kept_version_ = 0;
+  Cut cut_;
+  Device device_;
+  Tensor order_;  // undefined unless shuffled
+  Position position_;
+};
+
+class LoaderBatches : public Batches {
+ public:
+  LoaderBatches(const data::DataLoader& loader, std::optional<Device> device) : loader_(loader), device_(device) {}
+
+  std::int64_t count() const override { return loader_.size(); }
+  std::int64_t samples() const override { return loader_.samples(); }
+  std::int64_t batch_size() const override { return loader_.options().batch_size; }
+
+  Batch example() override {
+    unchecked_ = *loader_.begin(Position());
+    return placed(*unchecked_);
+  }
+
+  void check_with(Check check) override {
+    check_ = std::move(check);
+    if (unchecked_) check_(*std::exchange(unchecked_, std::nullopt));
+  }
+
+  void start(const std::optional<Position>& from) override {
+    pass_.reset();
+    pass_ = from ? loader_.begin(*from) : loader_.begin();
+  }
+
+  Batch next() override {
+    const Batch batch = **pass_;
+    ++*pass_;
+    if (!check_) {
+      unchecked_ = batch;
+      return placed(batch);
+    }
+    try {
+      check_(batch);
+    } catch (Error& error) {
+      error.add_context(message("in batch ", position().batch, " from the loader"));
+      throw;
+    }
+    return placed(batch);
+  }
+
+  Position position() const override { return pass_->position(); }
+
+ private:
+  Batch placed(const Batch& batch) const {
+    const Device device = device_.value_or(batch.x.list().front().device());
+    return transformed(batch, [&](const Tensor& tensor) { return tensor.detach().to(device); });
+  }
+
+  data::DataLoader loader_;
+  std::optional<Device> device_;
+  Check check_;
+  std::optional<Batch> unchecked_;  // the latest batch, until there is a check
+  std::optional<data::DataLoader::Iterator> pass_;
+};
 
 }  // namespace
 
-Batch Batch::narrow(std::int64_t start, std::int64_t count) const {
-  return transformed(*this, [&](const Tensor& tensor) { return tensor.narrow(0, start, count); });
+// A model computes on its own device, or on the samples' if it has none yet.
+std::unique_ptr<Batches> batches_of(const char* who, const Layer& model, const Batch& samples, const Cut& cut) {
+  data::detail::expect_equal_rows(who, samples);
+  expect_at_least(who, "batch_size", cut.batch_size, 1);
+  const Device device = placement_of(model).device.value_or(samples.x.list().front().device());
+  return std::make_unique<TensorBatches>(samples, cut, device);
 }
 
-Batch checked_inputs(const char* who, const Tensors& x) {
-  if (x.list().empty()) fail<ValueError>(who, ": there is no input");
-  Batch samples;
-  for (const Tensor& input : x.list()) {
-    samples.x.push_back(checked(who, samples.x.empty() ? "x" : "another input", input, x.list().front()));
-  }
-  return samples;
+std::unique_ptr<Batches> batches_of(const char* who, const Layer& model, const data::DataLoader& loader) {
+  if (loader.size() == 0) fail<ShapeError>(who, ": the loader has no batches");
+  return std::make_unique<LoaderBatches>(loader, placement_of(model).device);
 }
 
-Batch checked_samples(const char* who, const Tensors& x, const Tensor& y) {
-  Batch samples = checked_inputs(who, x);
-  samples.y = checked(who, "y", y, samples.x.front());
-  if (samples.size() == 0) fail<ShapeError>(who, ": x ", samples.x.front().shape(), " has no samples");
-  return samples;
-}
-
-Device device_for(const Layer& model, const Batch& samples) {
-  return placement_of(model).device.value_or(samples.x.front().device());
-}
-
-Batches::Batches(const char* who, Batch samples, std::int64_t batch_size, Device device)
-    : samples_(std::move(samples)), batch_size_(batch_size), device_(device) {
-  expect_at_least(who, "batch_size", batch_size, 1);
-}
-
-// No samples make one empty batch, so that the model still says what shape its output has.
-std::int64_t Batches::count() const { return std::max<std::int64_t>(samples_.size() - 1, 0) / batch_size_ + 1; }
-
-Batch Batches::operator[](std::int64_t index) const {
-  const std::int64_t start = index * batch_size_;
-  const std::int64_t size = std::min(batch_size_, samples_.size() - start);
-  if (!order_.defined()) {
-    // A copy, as a shuffled batch is, so that a forward that writes to its input leaves the samples alone.
-    return transformed(source(), [&](const Tensor& tensor) {
-      const Tensor rows = tensor.narrow(0, start, size);
-      return rows.device() == device_ ? rows.clone() : rows.to(device_);
-    });
-  }
-  const Tensor rows = order_.narrow(0, start, size);
-  return transformed(
-      source(), [&](const Tensor& tensor) { return index_select(tensor, 0, rows.to(tensor.device())).to(device_); });
-}
-
-void Batches::keep_on_device() {
-  if (device_.is_cpu() || device_.is_meta()) return;
-  std::size_t bytes = 0;
-  std::uint64_t version = 0;
-  transformed(samples_, [&](const Tensor& tensor) {
-    if (tensor.device() != device_) bytes += tensor.numel() * size_of(tensor.dtype());
-    version += tensor.impl().storage->version;
-    return tensor;
-  });
-  if (!kept_.x.empty() && version == kept_version_) return;
-  kept_ = {};
-  // Most of the memory is left for the model.
-  const MemoryStats memory = memory_stats(device_);
-  if (memory.in_use + 4 * bytes > memory.capacity) return;
-  try {
-    kept_ = transformed(samples_, [&](const Tensor& tensor) { return tensor.to(device_); });
-    kept_version_ = version;
-  } catch (const MemoryError& error) {
-    logging::info(message("moving one batch at a time, as the data does not fit: ", error.what()));
-  }
-}
-
-void Batches::shuffle() {
-  if (count() > 1) order_ = randperm(samples_.size()).to(source().x.front().device());
+void expect_samples(const char* who, const Batches& batches) {
+  if (batches.samples() == 0) fail<ShapeError>(who, ": x has no samples");
 }
 
 }  // namespace reel::nn::detail

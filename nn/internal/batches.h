@@ -1,54 +1,54 @@
+// Where fit, evaluate and predict get their batches: from tensors or from a loader.
 #pragma once
 
+#include <reel/data/loader.h>
 #include <reel/nn/layer.h>
 
 #include <cstdint>
-#include <vector>
+#include <functional>
+#include <memory>
+#include <optional>
 
 namespace reel::nn::detail {
 
-/// Inputs and, if there are any, targets.
-struct Batch {
-  std::vector<Tensor> x;
-  Tensor y;
+using data::Batch;
 
-  std::int64_t size() const { return x.front().size(0); }
-  /// A view of some of the samples.
-  Batch narrow(std::int64_t start, std::int64_t count) const;
-};
-
-/// A caller's inputs without their history, after a check that all have the same number of samples.
-Batch checked_inputs(const char* who, const Tensors& x);
-/// The same with targets, and at least one sample.
-Batch checked_samples(const char* who, const Tensors& x, const Tensor& y);
-
-/// Where a model computes: on its own device, or on the samples' if it has none yet.
-Device device_for(const Layer& model, const Batch& samples);
-
-/// Samples cut into batches, which are moved to a device as they are asked for. The last may be smaller.
+/// Passes over samples, in batches that are on the model's device.
 class Batches {
  public:
-  Batches(const char* who, Batch samples, std::int64_t batch_size, Device device);
+  using Check = std::function<void(const Batch&)>;
 
-  const Batch& samples() const { return samples_; }
-  std::int64_t count() const;
-  Batch operator[](std::int64_t index) const;
+  virtual ~Batches() = default;
 
-  /// Copies all samples to the device, if it has room to spare and they have changed since the last call.
-  void keep_on_device();
+  virtual std::int64_t count() const = 0;
+  virtual std::int64_t samples() const = 0;
+  virtual std::int64_t batch_size() const = 0;
 
-  /// Draws a new order.
-  void shuffle();
+  /// A batch to try the model on. It draws nothing.
+  virtual Batch example() = 0;
+  /// Has `check` see all the samples: now if they are at hand, and otherwise as they come.
+  virtual void check_with(Check check) = 0;
 
- private:
-  const Batch& source() const { return kept_.x.empty() ? samples_ : kept_; }
-
-  Batch samples_;
-  Batch kept_;  // their copy on the device, if there is one
-  std::uint64_t kept_version_ = 0;
-  std::int64_t batch_size_;
-  Device device_;
-  Tensor order_;  // undefined until shuffled
+  /// Starts a pass, or goes on with an earlier one.
+  virtual void start(const std::optional<data::Position>& from) = 0;
+  virtual Batch next() = 0;
+  /// Where `next` has got to.
+  virtual data::Position position() const = 0;
 };
+
+struct Cut {
+  std::int64_t batch_size;
+  bool shuffle = false;
+  bool many_passes = false;  ///< Makes it worth keeping the samples on the device.
+  /// The samples to use; by default, all.
+  std::int64_t first = 0;
+  std::optional<std::int64_t> count = std::nullopt;
+};
+
+/// No samples make one empty batch, so that the model still says what shape its output has.
+std::unique_ptr<Batches> batches_of(const char* who, const Layer& model, const Batch& samples, const Cut& cut);
+std::unique_ptr<Batches> batches_of(const char* who, const Layer& model, const data::DataLoader& loader);
+
+void expect_samples(const char* who, const Batches& batches);
 
 }  // namespace reel::nn::detail

@@ -5,6 +5,7 @@
 #include <reel/nn/layer.h>
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,10 +13,11 @@ namespace reel::nn::detail {
 
 struct Compiled {
   optim::Optimizer optimizer;
-  Loss loss;
-  std::vector<Metric> metrics;
-  bool trains_all = true;  // as opposed to the parameters that the optimizer came with
+  std::vector<Objective> objectives;  // one with no name, for a model that was compiled with a single loss
+  bool trains_all = true;             // as opposed to the parameters that the optimizer came with
   bool fitting = false;
+
+  bool names_outputs() const { return !objectives.front().output.empty(); }
 };
 
 /// A ValueError if the model was never compiled.
@@ -23,6 +25,26 @@ std::shared_ptr<Compiled> compiled_of(const Layer& model, const char* who);
 
 /// Gives a compiled model's optimizer the parameters that exist by now.
 void update_optimizer(const Layer& model);
+
+/// The model's outputs in the objectives' order.
+std::vector<Tensor> scored_outputs(const Compiled& compiled, const TensorDict& outputs);
+void expect_target_count(const char* who, const Compiled& compiled, const data::Batch& batch);
+
+/// "accuracy", or "kind_accuracy" for the output "kind".
+std::string log_name(const Objective& objective, const std::string& figure);
+std::vector<std::string> log_names(const Compiled& compiled, bool validates);
+/// Whether more of a logged figure is better, if its metric says.
+std::optional<bool> should_rise(const Compiled& compiled, const std::string& name);
+
+/// Whether the loss takes one class out of several; or yes-or-no answers.
+bool has_classes(const Loss& loss);
+bool has_answers(const Loss& loss);
+/// The labels, with class 0 in place of any that the loss ignores.
+Tensor counted_labels(const Loss& loss, const Tensor& labels);
+
+/// "'a', 'b'", or "none".
+std::string quoted_names(const std::vector<std::string>& names);
+std::string quoted_names(const TensorDict& tensors);
 
 /// Notices the results of sigmoid and softmax, to tell whether a model ends in one.
 class ActivationWatch : public Observer {

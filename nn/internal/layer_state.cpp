@@ -31,14 +31,22 @@ void fill_gaps(const LayerState& state, Placement& placement) {
   }
 }
 
+bool has_declared_static(const Layer& layer) {
+  const LayerState& state = layer.layer_state();
+  return state.static_type != nullptr && *state.static_type == typeid(layer) &&
+         std::ranges::all_of(state.children, [](const Child& child) { return has_declared_static(*child.layer); });
+}
+
 }  // namespace
 
 void for_each_layer(const Layer& root, const std::function<void(Layer&, const std::string&)>& visit) {
   visit_from(const_cast<Layer&>(root), "", visit);  // as with a Tensor, const fixes the handle and not the values
 }
 
-std::string type_name(const Layer& layer) {
-  const char* mangled = typeid(layer).name();
+std::string type_name(const Layer& layer) { return type_name(typeid(layer)); }
+
+std::string type_name(const std::type_info& type) {
+  const char* mangled = type.name();
   const std::unique_ptr<char, void (*)(void*)> readable(abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr),
                                                         std::free);
   std::string name = readable ? readable.get() : mangled;
@@ -69,12 +77,22 @@ void expect_built(const Layer& layer, const char* who) {
   }
 }
 
-bool is_static(const Layer& layer) {
+bool has_hooks(const Layer& layer) {
   const LayerState& state = layer.layer_state();
-  const auto has_hooks = [](const TensorDict::Entry& entry) { return reel::detail::has_hooks(entry.second.impl()); };
-  return state.static_type != nullptr && *state.static_type == typeid(layer) &&
-         std::ranges::none_of(state.parameters, has_hooks) &&
-         std::ranges::all_of(state.children, [](const Child& child) { return is_static(*child.layer); });
+  const auto is_hooked = [](const TensorDict::Entry& entry) { return reel::detail::has_hooks(entry.second.impl()); };
+  return std::ranges::any_of(state.parameters, is_hooked) ||
+         std::ranges::any_of(state.children, [](const Child& child) { return has_hooks(*child.layer); });
+}
+
+bool is_static(const Layer& layer) { return has_declared_static(layer) && !has_hooks(layer); }
+
+TensorDict tensors_of(const Layer& model) {
+  TensorDict named;
+  for_each_layer(model, [&](const Layer& layer, const std::string& prefix) {
+    for (const auto& [name, parameter] : layer.layer_state().parameters) named.set(prefix + name, parameter);
+    for (const auto& [name, buffer] : layer.layer_state().buffers) named.set(prefix + name, buffer);
+  });
+  return named;
 }
 
 TensorDict built_parameters(const Layer& layer) {

@@ -14,6 +14,7 @@
 
 namespace reel::nn::detail {
 
+struct Argument;
 struct Compiled;
 
 struct InputSpec {
@@ -41,6 +42,7 @@ struct LayerState {
 
   bool is_training() const { return training.get() != 0; }
   void set_training(bool enabled) const { training.set(enabled ? 1 : 0); }
+  bool is_frozen() const { return frozen.get() != 0; }
   /// Has a captured step that ran this layer recorded anew.
   void note_change() const { revision.set(revision.get() + 1); }
 
@@ -52,6 +54,7 @@ struct LayerState {
 
   bool initialized = true;  // false while a lazy layer lacks its own parameters
   Setting training = Setting(1);
+  Setting frozen;
   Setting revision;
   const std::type_info* static_type = nullptr;  // the class that has declared itself static
   bool mode_chosen = false;                     // by train() or eval(), as opposed to the default
@@ -63,12 +66,14 @@ struct LayerState {
 
   std::string final_activation;  // "Sigmoid" or "Softmax", if `build` saw the output come from one
   std::shared_ptr<Compiled> compiled;
+  std::shared_ptr<const std::vector<Argument>> arguments;  // of a built-in layer's constructor
 };
 
 /// Calls `visit` with a layer and each one inside it, parents first, and the start of its tensors' names ("a.b.").
 void for_each_layer(const Layer& root, const std::function<void(Layer&, const std::string& prefix)>& visit);
 
-/// The layer's class, without namespaces.
+/// A class's name, without namespaces.
+std::string type_name(const std::type_info& type);
 std::string type_name(const Layer& layer);
 /// "layer 'block.0' (Dense)", or the class alone for a layer that is in no model.
 std::string describe(const Layer& layer);
@@ -78,11 +83,15 @@ const Layer* first_unbuilt(const Layer& layer);
 /// A ValueError that names the first unbuilt layer, if there is one.
 void expect_built(const Layer& layer, const char* who);
 
+/// Whether a parameter of the layer, or of one inside it, has a hook.
+bool has_hooks(const Layer& layer);
 /// Whether the layer and all inside it have declared themselves static, and no parameter has a hook.
 bool is_static(const Layer& layer);
 
 /// The parameters that exist so far, each once.
 TensorDict built_parameters(const Layer& layer);
+/// The parameters and buffers that exist so far. A shared one appears under each of its names.
+TensorDict tensors_of(const Layer& model);
 /// The placement that `to` chose, with its gaps filled from the first floating-point tensors that the layer has.
 Placement placement_of(const Layer& layer);
 

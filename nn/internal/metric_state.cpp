@@ -6,6 +6,7 @@
 #include <reel/core/ops/arithmetic.h>
 #include <reel/core/ops/comparison.h>
 #include <reel/core/ops/creation.h>
+#include <reel/core/ops/joining.h>
 #include <reel/core/ops/reductions.h>
 
 #include <algorithm>
@@ -80,8 +81,9 @@ void RunningMean::reset() {
 }
 
 double RunningMean::value() const {
-  const auto count = sum(count_.read()).item<double>();
-  return count != 0 ? sum(total_.read()).item<double>() / count : std::numeric_limits<double>::quiet_NaN();
+  if (!count_.in_place().defined()) return std::numeric_limits<double>::quiet_NaN();
+  const std::vector<double> sums = stack({total_.in_place(), count_.in_place()}).to_vector<double>();  // in one wait
+  return sums[1] != 0 ? sums[0] / sums[1] : std::numeric_limits<double>::quiet_NaN();
 }
 
 TensorDict RunningMean::state_dict() const { return {{"total", sum(total_.read())}, {"count", sum(count_.read())}}; }

@@ -24,6 +24,8 @@ class Totals {
 
   /// A float64 copy on the CPU; of shape [0] before the first use.
   Tensor read() const;
+  /// The sums where they are; undefined before the first use.
+  const Tensor& in_place() const { return sums_; }
   void load(const Tensor& stored);
 
  private:

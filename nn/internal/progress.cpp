@@ -96,9 +96,11 @@ Terminal Terminal::of_standard_output() {
 
 std::string format_progress(const Progress& progress, const Logs& logs, const Terminal& terminal) {
   const double share = static_cast<double>(progress.batches_done) / static_cast<double>(progress.batches);
-  std::vector<Part> parts{{out_of(progress.batches_done, progress.batches), 4},
-                          {format_duration(progress.seconds * (1 - share) / share) + " left", 1},
-                          {format_rate(progress), 3}};
+  const double batch_seconds = progress.seconds / static_cast<double>(progress.batches_done - progress.batches_before);
+  std::vector<Part> parts{
+      {out_of(progress.batches_done, progress.batches), 4},
+      {format_duration(batch_seconds * static_cast<double>(progress.batches - progress.batches_done)) + " left", 1},
+      {format_rate(progress), 3}};
   int figures = 0;
   for (const auto& [name, value] : logs) {
     Logs one;
@@ -126,8 +128,12 @@ std::string format_epoch(const Progress& progress, const Logs& logs) {
                  to_string(logs));
 }
 
-ProgressBar::ProgressBar(std::int64_t epoch, std::int64_t epochs, std::int64_t batches)
-    : progress_{epoch, epochs, batches},
+ProgressBar::ProgressBar(std::int64_t epoch, std::int64_t epochs, std::int64_t batches, std::int64_t batches_before)
+    : progress_{.epoch = epoch,
+                .epochs = epochs,
+                .batches = batches,
+                .batches_done = batches_before,
+                .batches_before = batches_before},
       live_(Terminal::of_standard_output().columns > 0),
       next_draw_(kSecondsBetweenDraws) {}
 

@@ -26,6 +26,7 @@ struct Progress {
   std::int64_t batches_done = 0;
   std::int64_t samples_done = 0;
   double seconds = 0;
+  std::int64_t batches_before = 0;  ///< Of those done, the ones before a resume, which took none of the seconds.
 };
 
 /// The live line. It fits the terminal without wrapping, by leaving out its least useful parts.
@@ -36,7 +37,7 @@ std::string format_epoch(const Progress& progress, const Logs& logs);
 /// One epoch's bar on standard output. Where that is no terminal, only the last line is written.
 class ProgressBar {
  public:
-  ProgressBar(std::int64_t epoch, std::int64_t epochs, std::int64_t batches);
+  ProgressBar(std::int64_t epoch, std::int64_t epochs, std::int64_t batches, std::int64_t batches_before);
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
   /// Ends an unfinished line, so that an error message starts on its own.

@@ -123,7 +123,7 @@ void Run::commit() {
   committed_ = true;
 }
 
-Tensor Run::forward(Borrowed<Tensor> inputs) {
+void Run::begin(Borrowed<Tensor> inputs) {
   const LayerState& state = model_.layer_state();
   if (inputs.size() == 0) fail<ValueError>(type_name(model_), ": there is no input");
   // Unfamiliar inputs may fail halfway through the model, after earlier layers have updated their statistics.
@@ -135,8 +135,18 @@ Tensor Run::forward(Borrowed<Tensor> inputs) {
       for (const Tensor& input : inputs) safeguard_->example.push_back({input.shape(), input.dtype(), input.device()});
     }
   }
+}
+
+Tensor Run::forward(Borrowed<Tensor> inputs) {
+  begin(inputs);
   const MakeCurrent scope(this);
   return call(model_, inputs);
+}
+
+TensorDict Run::forward_all(Borrowed<Tensor> inputs) {
+  begin(inputs);
+  const MakeCurrent scope(this);
+  return call_all(model_, inputs);
 }
 
 Tensor Run::call(Layer& layer, Borrowed<Tensor> inputs) {
@@ -144,6 +154,10 @@ Tensor Run::call(Layer& layer, Borrowed<Tensor> inputs) {
     if (inputs.size() == 1) return layer.forward(inputs[0]);
     return layer.forward(std::vector<Tensor>(inputs.begin(), inputs.end()));
   });
+}
+
+TensorDict Run::call_all(Layer& layer, Borrowed<Tensor> inputs) {
+  return enter(layer, inputs, [&] { return layer.forward_all(std::vector<Tensor>(inputs.begin(), inputs.end())); });
 }
 
 void Run::check_membership(Layer& layer) const {
@@ -195,7 +209,22 @@ void Run::initialize(Layer& layer, const Shape& input, const Placement& inferred
 
 void Run::finish(const Layer& layer, const Tensor& output) {
   if (!output.defined()) fail<ValueError>("forward returned an undefined tensor");
-  outputs_.push_back({&layer, output.shape()});
+  outputs_.push_back({&layer, to_string(output.shape())});
+}
+
+bool Run::is_whole(const TensorDict& outputs) {
+  return !outputs.empty() && std::ranges::all_of(outputs, &Tensor::defined, &TensorDict::Entry::second);
+}
+
+void Run::finish(const Layer& layer, const TensorDict& outputs) {
+  if (outputs.empty()) fail<ValueError>("forward_all returned no output");
+  if (outputs.size() == 1) return finish(layer, outputs.begin()->second);
+  std::string shapes;
+  for (const auto& [name, output] : outputs) {
+    if (!output.defined()) fail<ValueError>("forward_all returned an undefined tensor for '", name, "'");
+    shapes += message(shapes.empty() ? "" : ", ", name, " ", output.shape());
+  }
+  outputs_.push_back({&layer, std::move(shapes)});
 }
 
 void Run::locate(Error& error, const Layer& layer, Borrowed<Tensor> inputs) {

@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 namespace reel::nn::detail {
@@ -21,7 +22,7 @@ class Run {
 
   struct Output {
     const Layer* layer;
-    Shape shape;
+    std::string shapes;  ///< "[2, 3]", or "a [2, 3], b [2]".
   };
 
   Run(Layer& model, Purpose purpose);
@@ -34,11 +35,13 @@ class Run {
 
   /// Calls the model. A run may do so many times.
   Tensor forward(Borrowed<Tensor> inputs);
+  TensorDict forward_all(Borrowed<Tensor> inputs);
   /// Calls a layer from inside `forward`.
   Tensor call(Layer& layer, Borrowed<Tensor> inputs);
+  TensorDict call_all(Layer& layer, Borrowed<Tensor> inputs);
   /// The same, with `compute` in place of the layer's own `forward`.
   template <class Compute>
-  Tensor enter(Layer& layer, Borrowed<Tensor> inputs, const Compute& compute);
+  auto enter(Layer& layer, Borrowed<Tensor> inputs, const Compute& compute);
 
   /// Builds a lazy layer to fit stored tensors, which have the layer's own names.
   void initialize_for(Layer& layer, const TensorDict& stored);
@@ -69,10 +72,14 @@ class Run {
 
   void safeguard();
   void undo() noexcept;
+  void begin(Borrowed<Tensor> inputs);
   void prepare(Layer& layer, Borrowed<Tensor> inputs);
   void check_membership(Layer& layer) const;
   void initialize(Layer& layer, const Shape& input, const Placement& inferred);
+  static bool is_whole(const Tensor& output) { return output.defined(); }
+  static bool is_whole(const TensorDict& outputs);
   void finish(const Layer& layer, const Tensor& output);
+  void finish(const Layer& layer, const TensorDict& outputs);
   void locate(Error& error, const Layer& layer, Borrowed<Tensor> inputs);
 
   Layer& model_;
@@ -87,7 +94,7 @@ class Run {
 };
 
 template <class Compute>
-Tensor Run::enter(Layer& layer, Borrowed<Tensor> inputs, const Compute& compute) {
+auto Run::enter(Layer& layer, Borrowed<Tensor> inputs, const Compute& compute) {
   const LayerState& state = layer.layer_state();
   const LayerState* outer = running_;
   located_ = false;
@@ -98,8 +105,8 @@ Tensor Run::enter(Layer& layer, Borrowed<Tensor> inputs, const Compute& compute)
   try {
     if (!state.initialized) [[unlikely]]
       prepare(layer, inputs);
-    Tensor output = compute();
-    if (is_rehearsal() || !output.defined()) [[unlikely]]
+    auto output = compute();
+    if (is_rehearsal() || !is_whole(output)) [[unlikely]]
       finish(layer, output);
     running_ = outer;
     return output;

@@ -2,91 +2,123 @@
 
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/fail.h>
+#include <reel/core/ops/arithmetic.h>
 #include <reel/core/ops/comparison.h>
 #include <reel/core/ops/reductions.h>
 #include <reel/core/ops/selection.h>
 #include <reel/nn/internal/run.h>
-
-#include <optional>
+#include <reel/nn/internal/stored.h>
+#include <reel/nn/internal/targets.h>
 
 namespace reel::nn::detail {
 namespace {
 
-// "10, in sample 3" for the first value outside `low` to `high`.
-std::optional<std::string> first_outside(const Tensor& values, std::int64_t low, std::int64_t high) {
-  if (values.numel() == 0 || values.dtype() == bool_) return std::nullopt;
-  const auto is_inside = [&](const Tensor& extreme) {
-    const auto value = extreme.item<double>();
-    return value >= static_cast<double>(low) && value <= static_cast<double>(high);
-  };
-  if (is_inside(min(values)) && is_inside(max(values))) return std::nullopt;
-  const Tensor flat = (is_floating(values.dtype()) ? values : values.to(int64)).flatten();
-  const auto position = nonzero(~((flat >= low) & (flat <= high))).select(0, 0).item<std::int64_t>();
-  const Tensor value = flat.select(0, position);
-  return message(is_floating(value.dtype()) ? message(value.item<double>()) : message(value.item<std::int64_t>()),
-                 ", in sample ", position / (values.numel() / values.size(0)));
+// The weight of each target's class, times that of its sample.
+Tensor weights_by_class(const Loss& loss, const Tensor& output, const Batch& batch, const Tensor& class_weight) {
+  const Tensor& target = batch.y.list().front();
+  Tensor classes;
+  if (has_answers(loss)) {
+    classes = target > 0.5;
+  } else {
+    classes = target.ndim() == output.ndim() ? argmax(target, 1) : counted_labels(loss, target);
+  }
+  const Tensor weights = index_select(class_weight, 0, classes.to(int64).flatten()).reshape(classes.shape());
+  if (!batch.weight.defined()) return weights;
+  Tensor of_samples = batch.weight;
+  while (of_samples.ndim() < weights.ndim()) of_samples = of_samples.unsqueeze(-1);
+  return weights * of_samples;
 }
 
 }  // namespace
 
-Scores::Scores(Compiled& compiled) : metrics_(compiled.metrics) {
-  for (Metric& metric : metrics_) {
-    metric.reset();
-    metric.adapt_to(compiled.loss);  // the metric may also serve another model
+BatchLoss loss_of(const Compiled& compiled, const std::vector<Tensor>& outputs, const Batch& batch,
+                  const Tensor& class_weight) {
+  BatchLoss loss;
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const Objective& objective = compiled.objectives[i];
+    const Tensor weights =
+        class_weight.defined() ? weights_by_class(objective.loss, outputs[i], batch, class_weight) : batch.weight;
+    try {
+      Tensor part = objective.loss(outputs[i], batch.y.list()[i], weights);
+      if (compiled.names_outputs()) loss.parts.push_back(part);
+      if (objective.weight != 1) part = part * objective.weight;
+      loss.total = loss.total.defined() ? loss.total + part : part;
+    } catch (Error& error) {
+      if (compiled.names_outputs()) error.add_context(message("in the loss of the output '", objective.output, "'"));
+      throw;
+    }
+  }
+  return loss;
+}
+
+Scores::Scores(Compiled& compiled)
+    : compiled_(compiled), parts_(compiled.names_outputs() ? compiled.objectives.size() : 0) {
+  for (const Objective& objective : compiled.objectives) {
+    for (const Metric& metric : objective.metrics) metric.adapt_to(objective.loss);  // it may serve another model too
+  }
+  reset();
+}
+
+template <class Self, class Visit>
+void Scores::for_each_figure(Self& self, const Visit& visit) {
+  visit("loss", self.total_);
+  for (std::size_t i = 0; i < self.compiled_.objectives.size(); ++i) {
+    Objective& objective = self.compiled_.objectives[i];
+    if (!self.parts_.empty()) visit(log_name(objective, "loss"), self.parts_[i]);
+    for (Metric& metric : objective.metrics) visit(log_name(objective, metric.name()), metric);
   }
 }
 
-void Scores::add(const Tensor& loss, const Tensor& output, const Batch& batch) {
-  loss_.add(loss, batch.size());
-  for (Metric& metric : metrics_) metric.update(output, batch.y);
+void Scores::reset() {
+  for_each_figure(*this, [](const std::string& /*name*/, auto& figure) { figure.reset(); });
+}
+
+void Scores::add(const BatchLoss& loss, const std::vector<Tensor>& outputs, const Batch& batch) {
+  total_.add(loss.total, batch.size());
+  for (std::size_t i = 0; i < parts_.size(); ++i) parts_[i].add(loss.parts[i], batch.size());
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    for (Metric& metric : compiled_.objectives[i].metrics) metric.update(outputs[i], batch.y.list()[i], batch.weight);
+  }
 }
 
 Logs Scores::logs() const {
   Logs logs;
-  logs.set("loss", loss_.value());
-  for (const Metric& metric : metrics_) logs.set(metric.name(), metric.result());
+  for_each_figure(*this, [&](const std::string& name, const auto& figure) {
+    if constexpr (requires { figure.result(); }) {
+      logs.set(name, figure.result());
+    } else {
+      logs.set(name, figure.value());
+    }
+  });
   return logs;
 }
 
-Logs score(Layer& model, Compiled& compiled, const Batches& batches) {
+TensorDict Scores::state_dict() const {
+  TensorDict state;
+  for_each_figure(
+      *this, [&](const std::string& name, const auto& figure) { add_under(name + "/", figure.state_dict(), state); });
+  return state;
+}
+
+void Scores::load_state_dict(const TensorDict& state) {
+  for_each_figure(*this,
+                  [&](const std::string& name, auto& figure) { figure.load_state_dict(under(name + "/", state)); });
+}
+
+Logs score(Layer& model, Compiled& compiled, Batches& batches, const char* who) {
   const NoGrad no_grad;
   Run run(model, Run::Purpose::inference);
   Scores scores(compiled);
+  batches.start(std::nullopt);
   for (std::int64_t i = 0; i < batches.count(); ++i) {
-    const Batch batch = batches[i];
-    const Tensor output = run.forward(batch.x);
-    if (i == 0) check_targets("evaluate", compiled.loss, output, batches.samples().y);
-    scores.add(compiled.loss(output, batch.y), output, batch);
+    const Batch batch = batches.next();
+    const std::vector<Tensor> outputs = scored_outputs(compiled, run.forward_all(batch.x.list()));
+    if (i == 0 && who != nullptr) check_targets(who, compiled, outputs, batches);
+    scores.add(loss_of(compiled, outputs, batch), outputs, batch);
   }
   Logs logs = scores.logs();
   run.commit();
   return logs;
-}
-
-void check_targets(const char* who, const Loss& loss, const Tensor& output, const Tensor& targets) {
-  const OutputKind kind = loss.expects();
-  if (kind == OutputKind::unknown || kind == OutputKind::values) return;
-  const bool of_classes = kind == OutputKind::class_logits || kind == OutputKind::class_probabilities;
-  if (of_classes && (output.ndim() < 2 || output.size(1) < 2)) {
-    fail<ShapeError>(who, ": CrossEntropy needs an output [N, C, ...] with at least 2 classes, but the model gives ",
-                     output.shape(), "; for yes-or-no answers use BinaryCrossEntropy");
-  }
-  if (of_classes && !is_floating(targets.dtype()) && targets.ndim() == output.ndim() - 1) {
-    if (const auto label = first_outside(targets, 0, output.size(1) - 1)) {
-      fail<IndexError>(who, ": y has the label ", *label, ", but the model's ", output.size(1), " classes are 0 to ",
-                       output.size(1) - 1);
-    }
-  } else if (targets.ndim() == output.ndim() && (!of_classes || targets.size(1) == output.size(1))) {
-    if (const auto value = first_outside(targets, 0, 1)) {
-      fail<ValueError>(who, ": y has the value ", *value, ", but the loss needs targets between 0 and 1");
-    }
-  }  // any other shape is the loss's to refuse
-  if (kind == OutputKind::class_probabilities || kind == OutputKind::binary_probabilities) {
-    if (any((output < 0) | (output > 1)).item<bool>()) {
-      fail<ValueError>(who, ": the loss takes probabilities, but the model's output is not between 0 and 1; ",
-                       "leave out {.from_logits = false}");
-    }
-  }
 }
 
 }  // namespace reel::nn::detail

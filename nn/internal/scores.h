@@ -8,24 +8,40 @@
 
 namespace reel::nn::detail {
 
-/// The means of the loss and the metrics over one pass through the samples. Making one resets the metrics.
+/// A batch's loss, and for a model with several outputs the parts that it adds up.
+struct BatchLoss {
+  Tensor total;
+  std::vector<Tensor> parts;
+};
+
+/// `outputs` are in the objectives' order.
+BatchLoss loss_of(const Compiled& compiled, const std::vector<Tensor>& outputs, const Batch& batch,
+                  const Tensor& class_weight = {});
+
+/// The losses and the metrics over one pass through the samples. Making one resets the metrics.
 class Scores {
  public:
   explicit Scores(Compiled& compiled);
 
-  void add(const Tensor& loss, const Tensor& output, const Batch& batch);
+  void reset();
+  /// Can be captured.
+  void add(const BatchLoss& loss, const std::vector<Tensor>& outputs, const Batch& batch);
   /// Waits for the device.
   Logs logs() const;
 
+  TensorDict state_dict() const;
+  void load_state_dict(const TensorDict& state);
+
  private:
-  std::vector<Metric>& metrics_;
-  RunningMean loss_;
+  template <class Self, class Visit>
+  static void for_each_figure(Self& self, const Visit& visit);
+
+  Compiled& compiled_;
+  RunningMean total_;
+  std::vector<RunningMean> parts_;
 };
 
-/// The scores of a model in evaluation mode.
-Logs score(Layer& model, Compiled& compiled, const Batches& batches);
-
-/// Checks all targets against what the loss can take, given the model's output for some of the samples.
-void check_targets(const char* who, const Loss& loss, const Tensor& output, const Tensor& targets);
+/// The scores of a model in evaluation mode. With a `who`, it checks the targets too.
+Logs score(Layer& model, Compiled& compiled, Batches& batches, const char* who = nullptr);
 
 }  // namespace reel::nn::detail

@@ -63,15 +63,16 @@ std::string format_table(const std::vector<Row>& rows) {
 std::string format_summary(const Layer& model, const std::vector<Run::Output>& outputs) {
   std::unordered_map<const Layer*, std::string> shapes;
   for (const auto& [layer, shape] : outputs) {
-    const auto [entry, added] = shapes.emplace(layer, to_string(shape));
-    if (!added && entry->second != to_string(shape)) entry->second = "varies";
+    const auto [entry, added] = shapes.emplace(layer, shape);
+    if (!added && entry->second != shape) entry->second = "varies";
   }
   std::vector<Row> rows{{"Layer", "Type", "Output", "Parameters"}};
   for_each_layer(model, [&](const Layer& layer, const std::string& prefix) {
     const LayerState& state = layer.layer_state();
     const bool only_contains = state.parameters.empty() && !state.children.empty();
-    if (prefix.empty() && only_contains) return;
     const auto shape = shapes.find(&layer);
+    const bool names_outputs = shape != shapes.end() && shape->second.find("], ") != std::string::npos;
+    if (prefix.empty() && only_contains && !names_outputs) return;
     rows.push_back({prefix.empty() ? "(model)" : prefix.substr(0, prefix.size() - 1), type_name(layer),
                     shape != shapes.end() ? shape->second : "?", own_parameter_count(state)});
   });

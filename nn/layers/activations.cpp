@@ -2,10 +2,31 @@
 
 #include <reel/core/internal/fail.h>
 #include <reel/core/ops/activations.h>
+#include <reel/nn/internal/blueprint.h>
 
 #include <utility>
 
 namespace reel::nn {
+
+LeakyReLU::LeakyReLU(double negative_slope) : negative_slope_(negative_slope) {
+  declare_static();
+  detail::keep_arguments(*this, {{"negative_slope", negative_slope}});
+}
+
+ELU::ELU(double alpha) : alpha_(alpha) {
+  declare_static();
+  detail::keep_arguments(*this, {{"alpha", alpha}});
+}
+
+Softmax::Softmax(std::int64_t axis) : axis_(axis) {
+  declare_static();
+  detail::keep_arguments(*this, {{"axis", axis}});
+}
+
+LogSoftmax::LogSoftmax(std::int64_t axis) : axis_(axis) {
+  declare_static();
+  detail::keep_arguments(*this, {{"axis", axis}});
+}
 
 Tensor ReLU::forward(const Tensor& x) { return relu(x); }
 Tensor GELU::forward(const Tensor& x) { return gelu(x); }

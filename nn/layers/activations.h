@@ -64,7 +64,7 @@ class Tanh : public Layer {
 /// x where it is positive, and `negative_slope * x` elsewhere.
 class LeakyReLU : public Layer {
  public:
-  explicit LeakyReLU(double negative_slope = 0.01) : negative_slope_(negative_slope) { declare_static(); }
+  explicit LeakyReLU(double negative_slope = 0.01);
 
  protected:
   Tensor forward(const Tensor& x) override;
@@ -76,7 +76,7 @@ class LeakyReLU : public Layer {
 /// x where it is positive, and `alpha * (exp(x) - 1)` elsewhere.
 class ELU : public Layer {
  public:
-  explicit ELU(double alpha = 1.0) : alpha_(alpha) { declare_static(); }
+  explicit ELU(double alpha = 1.0);
 
  protected:
   Tensor forward(const Tensor& x) override;
@@ -88,7 +88,7 @@ class ELU : public Layer {
 /// Probabilities along an axis. Losses take logits, so a model seldom needs to end in it.
 class Softmax : public Layer {
  public:
-  explicit Softmax(std::int64_t axis = -1) : axis_(axis) { declare_static(); }
+  explicit Softmax(std::int64_t axis = -1);
 
  protected:
   Tensor forward(const Tensor& x) override;
@@ -100,7 +100,7 @@ class Softmax : public Layer {
 /// The logarithm of Softmax, computed stably.
 class LogSoftmax : public Layer {
  public:
-  explicit LogSoftmax(std::int64_t axis = -1) : axis_(axis) { declare_static(); }
+  explicit LogSoftmax(std::int64_t axis = -1);
 
  protected:
   Tensor forward(const Tensor& x) override;

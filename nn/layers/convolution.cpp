@@ -3,6 +3,7 @@
 #include <reel/core/internal/fail.h>
 #include <reel/core/ops/convolution.h>
 #include <reel/nn/internal/arguments.h>
+#include <reel/nn/internal/blueprint.h>
 #include <reel/nn/internal/weights.h>
 
 namespace reel::nn {
@@ -10,6 +11,13 @@ namespace reel::nn {
 Conv2D::Conv2D(std::int64_t filters, const Ints& kernel_size, const Conv2DOptions& options)
     : filters_(filters), kernel_size_(kernel_size), options_(options) {
   declare_static();
+  detail::keep_arguments(*this, {{"filters", filters},
+                                 {"kernel_size", kernel_size},
+                                 {"stride", options.stride},
+                                 {"padding", options.padding},
+                                 {"dilation", options.dilation},
+                                 {"groups", options.groups},
+                                 {"bias", options.bias}});
   detail::expect_at_least("Conv2D", "filters", filters, 1);
   detail::expect_at_least("Conv2D", "groups", options.groups, 1);
   detail::expect_height_and_width("Conv2D", "kernel_size", kernel_size, 1);

@@ -3,12 +3,14 @@
 #include <reel/core/internal/fail.h>
 #include <reel/core/ops/products.h>
 #include <reel/nn/internal/arguments.h>
+#include <reel/nn/internal/blueprint.h>
 #include <reel/nn/internal/weights.h>
 
 namespace reel::nn {
 
 Dense::Dense(std::int64_t units, const DenseOptions& options) : units_(units), options_(options) {
   declare_static();
+  detail::keep_arguments(*this, {{"units", units}, {"bias", options.bias}});
   detail::expect_at_least("Dense", "units", units, 1);
 }
 

@@ -2,11 +2,13 @@
 
 #include <reel/core/ops/random.h>
 #include <reel/nn/internal/arguments.h>
+#include <reel/nn/internal/blueprint.h>
 
 namespace reel::nn {
 
 Dropout::Dropout(double p) : p_(p) {
   declare_static();
+  detail::keep_arguments(*this, {{"p", p}});
   detail::expect_fraction("Dropout", "p", p);
 }
 

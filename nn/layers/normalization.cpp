@@ -4,12 +4,14 @@
 #include <reel/core/ops/creation.h>
 #include <reel/core/ops/normalization.h>
 #include <reel/nn/internal/arguments.h>
+#include <reel/nn/internal/blueprint.h>
 #include <reel/nn/internal/weights.h>
 
 namespace reel::nn {
 
 BatchNorm::BatchNorm(const BatchNormLayerOptions& options) : options_(options) {
   declare_static();
+  detail::keep_arguments(*this, {{"momentum", options.momentum}, {"eps", options.eps}, {"affine", options.affine}});
   detail::expect_fraction("BatchNorm", "momentum", options.momentum);
   detail::expect_at_least("BatchNorm", "eps", options.eps, 0);
 }
@@ -36,7 +38,7 @@ Shape BatchNorm::input_shape_for(const TensorDict& stored) const {
 }
 
 Tensor BatchNorm::forward(const Tensor& x) {
-  const bool learning = training();
+  const bool learning = training() && !frozen();
   Tensor y = batch_norm(x, running_mean_, running_var_, weight_, bias_, {learning, options_.momentum, options_.eps});
   if (learning && !x.device().is_meta()) batches_ += 1;
   return y;
@@ -44,6 +46,7 @@ Tensor BatchNorm::forward(const Tensor& x) {
 
 LayerNorm::LayerNorm(const LayerNormOptions& options) : options_(options) {
   declare_static();
+  detail::keep_arguments(*this, {{"axes", options.axes}, {"eps", options.eps}, {"affine", options.affine}});
   detail::expect_at_least("LayerNorm", "axes", options.axes, 1);
   detail::expect_at_least("LayerNorm", "eps", options.eps, 0);
 }

@@ -1,6 +1,7 @@
 #include <reel/nn/layers/pooling.h>
 
 #include <reel/nn/internal/arguments.h>
+#include <reel/nn/internal/blueprint.h>
 
 namespace reel::nn {
 namespace {
@@ -15,6 +16,7 @@ void check_pooling(const char* who, const Ints& window, const PoolOptions& optio
 
 MaxPool2D::MaxPool2D(const Ints& window, const PoolOptions& options) : window_(window), options_(options) {
   declare_static();
+  detail::keep_arguments(*this, {{"window", window}, {"stride", options.stride}, {"padding", options.padding}});
   check_pooling("MaxPool2D", window, options);
 }
 
@@ -22,6 +24,7 @@ Tensor MaxPool2D::forward(const Tensor& x) { return max_pool2d(x, window_, optio
 
 AvgPool2D::AvgPool2D(const Ints& window, const PoolOptions& options) : window_(window), options_(options) {
   declare_static();
+  detail::keep_arguments(*this, {{"window", window}, {"stride", options.stride}, {"padding", options.padding}});
   check_pooling("AvgPool2D", window, options);
 }
 

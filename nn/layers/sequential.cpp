@@ -44,19 +44,29 @@ Layer& Sequential::operator[](std::int64_t position) const {
   return *steps_[position < 0 ? position + size() : position].layer;
 }
 
-Tensor Sequential::forward(const Tensor& x) { return run_from(0, x); }
+Tensor Sequential::forward(const Tensor& x) { return run_steps(0, steps_.size(), x); }
 
 Tensor Sequential::forward(const std::vector<Tensor>& inputs) {
   if (steps_.empty()) fail<ValueError>("Sequential: there is no layer to take ", inputs.size(), " inputs");
-  return run_from(1, (*steps_.front().layer)(inputs));
+  return run_steps(1, steps_.size(), (*steps_.front().layer)(inputs));
 }
 
-Tensor Sequential::run_from(std::size_t first, const Tensor& x) {
+TensorDict Sequential::forward_all(const std::vector<Tensor>& inputs) {
+  // A subclass may have a forward of its own, and a last ReLU may be fused into the layer before it.
+  if (typeid(*this) != typeid(Sequential) || steps_.empty()) return Layer::forward_all(inputs);
+  const std::size_t last = steps_.size() - 1;
+  if (last == 0) return steps_[0].layer->call_all(inputs);
+  if (steps_[last - 1].with_relu != nullptr) return Layer::forward_all(inputs);
+  return steps_[last].layer->call_all(inputs.size() == 1 ? run_steps(0, last, inputs[0])
+                                                         : run_steps(1, last, (*steps_[0].layer)(inputs)));
+}
+
+Tensor Sequential::run_steps(std::size_t first, std::size_t end, const Tensor& x) {
   const Run* run = Run::current();
   const bool fuse = run != nullptr && !run->is_rehearsal();  // a summary lists each layer's own output
   Tensor y;
   const Tensor* input = &x;
-  for (std::size_t i = first; i < steps_.size(); ++i, input = &y) {
+  for (std::size_t i = first; i < end; ++i, input = &y) {
     const Step& step = steps_[i];
     if (fuse && step.with_relu != nullptr) {
       y = step.with_relu(*step.layer, *input);

@@ -12,7 +12,7 @@
 namespace reel::nn {
 
 /// Layers that run one after another: `Sequential model{Dense(8), Tanh(), Dense(1)}`. They are named "0", "1", ...
-/// Several inputs go to the first layer.
+/// Several inputs go to the first layer, and the last may have several outputs.
 class Sequential : public Layer {
  public:
   Sequential();
@@ -40,9 +40,15 @@ class Sequential : public Layer {
   /// The layer at a position; a negative one counts from the end.
   Layer& operator[](std::int64_t position) const;
 
+  /// Writes the layers and their weights to one safetensors file. Every layer must be built in, and built.
+  void save(const std::string& path) const;
+  /// Makes the model that `save` wrote, on the CPU.
+  static Sequential load(const std::string& path);
+
  protected:
   Tensor forward(const Tensor& x) override;
   Tensor forward(const std::vector<Tensor>& inputs) override;
+  TensorDict forward_all(const std::vector<Tensor>& inputs) override;
 
  private:
   struct Step {
@@ -52,7 +58,7 @@ class Sequential : public Layer {
 
   template <class L>
   static Tensor run_with_relu(Layer& layer, const Tensor& x);
-  Tensor run_from(std::size_t first, const Tensor& x);
+  Tensor run_steps(std::size_t first, std::size_t end, const Tensor& x);
 
   std::vector<Step> steps_;
 };

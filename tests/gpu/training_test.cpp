@@ -109,6 +109,35 @@ TEST_F(OnDevice, FitSeesDataThatACallbackRewrites) {
   EXPECT_TRUE(near(train(device), train({})));
 }
 
+TEST_F(OnDevice, ACapturedFitResumesToTheBitsOfAnUnbrokenOneAndFollowsAnEagerOne) {
+  const Tensor x = randn({12, 4});
+  const Tensor y = randint(3, {12});
+  const TemporaryFolder folder;
+  const auto train = [&](const std::string& name, bool capture, std::int64_t last_update = -1) {
+    manual_seed(0);
+    Sequential model{Dense(4), BatchNorm(), Dropout(0.2), Dense(3)};
+    model.to(device);
+    model.compile(optim::SGD({.lr = 0.1, .momentum = 0.9}), CrossEntropy(), {Accuracy()});
+    AtEachBatch cut_off([&](Training& training) {
+      if (training.updates == last_update) throw IOError("cut off");
+    });
+    const History history = model.fit(
+        x, y,
+        {.epochs = 5,
+         .batch_size = 2,
+         .accumulate = 2,
+         .capture = capture,
+         .callbacks = {Checkpoint(folder / name, {.every = 1}), cut_off, Scheduler(optim::StepLR({.step_size = 4}))},
+         .resume = folder / name,
+         .verbose = false});
+    return cat({model.parameters()[0].flatten().to("cpu"), tensor(history["loss"])});
+  };
+  EXPECT_TRUE(throws([&] { train("broken", true, 6); }, {"cut off"}));
+  const Tensor unbroken = train("unbroken", true);
+  EXPECT_TRUE(identical(train("broken", true), unbroken));
+  EXPECT_TRUE(near(unbroken, train("eager", false)));
+}
+
 TEST_F(OnDevice, ABadLabelStopsUpdatesUntilARead) {
   const Tensor weight = zeros({2, 3}, {.device = device, .requires_grad = true});
   optim::Adam adam({weight}, {.lr = 0.5});

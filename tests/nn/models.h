@@ -3,6 +3,9 @@
 
 #include <reel/reel.h>
 
+#include <fstream>
+#include <sstream>
+
 #include "tests/support/checks.h"
 
 namespace reel::test {
@@ -44,6 +47,40 @@ struct TwoInputs : nn::Layer {
     return head(index_select(table, 0, inputs.at(0)) + inputs.at(1));
   }
 };
+
+/// Has two outputs, and says that it is static.
+struct TwoHeads : nn::Layer {
+  nn::Dense& trunk = add("trunk", nn::Dense(4));
+  nn::Dense& kind = add("kind", nn::Dense(3));
+  nn::Dense& price = add("price", nn::Dense(1));
+
+  TwoHeads() { declare_static(); }
+  TensorDict forward_all(const std::vector<Tensor>& inputs) override {
+    const Tensor h = tanh(trunk(cat(inputs, 1)));
+    return {{"kind", kind(h)}, {"price", price(h)}};
+  }
+};
+
+/// Calls a function after each batch.
+struct AfterEachBatch : nn::Callback {
+  explicit AfterEachBatch(std::function<void(nn::Training&)> what) : action(std::move(what)) {}
+  void on_batch_end(nn::Training& training, const Tensor& /*loss*/) override { action(training); }
+  std::function<void(nn::Training&)> action;
+};
+
+inline std::string text_of(const std::string& path) {
+  std::ostringstream text;
+  text << std::ifstream(path, std::ios::binary).rdbuf();
+  return text.str();
+}
+
+inline testing::AssertionResult same_history(const nn::History& got, const nn::History& want) {
+  for (const auto& [name, values] : want) {
+    if (testing::AssertionResult same = identical(tensor(got[name]), tensor(values)); !same)
+      return same << ", in " << name;
+  }
+  return testing::AssertionResult(got.epochs() == want.epochs()) << "it has " << got.epochs() << " epochs";
+}
 
 inline TensorDict copy_of_state(const nn::Layer& model) {
   TensorDict copy;

@@ -1,0 +1,183 @@
+#include <reel/nn/internal/trainer.h>
+
+#include <reel/core/internal/fail.h>
+#include <reel/nn/internal/fit_checkpoint.h>
+#include <reel/nn/internal/interrupt.h>
+#include <reel/nn/internal/progress.h>
+#include <reel/nn/internal/training_step.h>
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <iostream>
+#include <optional>
+#include <utility>
+
+namespace reel::nn::detail {
+namespace {
+
+namespace fs = std::filesystem;
+using data::Position;
+
+std::vector<const Checkpoint*> checkpoints_among(const std::vector<CallbackRef>& callbacks) {
+  std::vector<const Checkpoint*> found;
+  for (const CallbackRef& callback : callbacks) {
+    if (const auto* checkpoint = dynamic_cast<const Checkpoint*>(callback.get())) found.push_back(checkpoint);
+  }
+  return found;
+}
+
+// The first start of a run that is to keep itself in the file. Any other missing file is more likely a slip.
+bool is_yet_to_be_written(const std::string& path, const std::vector<const Checkpoint*>& checkpoints) {
+  std::error_code ignored;
+  if (fs::status(path, ignored).type() != fs::file_type::not_found) return false;
+  const auto spelled_out = [&](const std::string& name) { return fs::absolute(name, ignored).lexically_normal(); };
+  return std::ranges::any_of(
+      checkpoints, [&](const Checkpoint* checkpoint) { return spelled_out(checkpoint->path()) == spelled_out(path); });
+}
+
+class Trainer {
+ public:
+  Trainer(Layer& model, Compiled& compiled, const FitData& data, const FitOptions& options)
+      : compiled_(compiled),
+        data_(data),
+        options_(options),
+        checkpoints_(checkpoints_among(options.callbacks)),
+        log_names_(log_names(compiled, data.validation != nullptr)),
+        training_{model, compiled.optimizer, history_, log_names_, options.epochs, data.training->count()},
+        scores_(compiled),
+        step_(training_, compiled, options, data.training->batch_size(), scores_),
+        state_{training_, history_, options, *data.training, scores_, step_.scaler()} {}
+
+  History run() {
+    std::optional<Position> begun = begin();
+    if (std::ranges::any_of(checkpoints_, &Checkpoint::keeps_latest)) interrupt_.emplace();
+    const auto next_epoch = [&] { return static_cast<std::int64_t>(history_.epochs()); };
+    while (next_epoch() < options_.epochs && !history_.interrupted() && (begun || !training_.stop)) {
+      training_.epoch = next_epoch();
+      run_epoch(std::exchange(begun, std::nullopt));
+    }
+    interrupt_.reset();
+    notify(&Callback::on_train_end);
+    if (!history_.interrupted()) save(std::nullopt);
+    return std::move(history_);
+  }
+
+ private:
+  template <class Event, class... Arguments>
+  void notify(Event event, const Arguments&... arguments) {
+    if (options_.callbacks.empty()) return;
+    for (const CallbackRef& callback : options_.callbacks) (callback.get()->*event)(training_, arguments...);
+    step_.reconsider();
+  }
+
+  // Returns how far the first epoch has come, if a checkpoint is from its middle.
+  std::optional<Position> begin() {
+    std::optional<Resumption> resumption;
+    if (!options_.resume.empty() && !is_yet_to_be_written(options_.resume, checkpoints_)) {
+      resumption.emplace(options_.resume, state_);
+    }
+    notify(&Callback::on_train_begin);
+    if (!resumption) return std::nullopt;
+    const std::optional<Position> begun = resumption->finish();
+    step_.track_layers();
+    if (options_.verbose) {
+      std::cout << "Resuming from '" << options_.resume << "' after " << training_.updates << " updates\n";
+    }
+    return begun;
+  }
+
+  void run_epoch(const std::optional<Position>& begun) {
+    training_.batch = begun ? begun->batch - 1 : 0;
+    if (!begun) {
+      notify(&Callback::on_epoch_begin);
+      if (training_.stop) return;
+      scores_.reset();
+    }
+    data_.training->start(begun);
+    std::optional<ProgressBar> bar;
+    if (options_.verbose) bar.emplace(training_.epoch, options_.epochs, training_.batches, begun ? begun->batch : 0);
+    if (!run_batches(bar)) return;
+
+    Logs logs = checked_logs();
+    if (bar) bar->read_clock();
+    if (data_.validation) {
+      for (const auto& [name, value] : score(training_.model, compiled_, *data_.validation)) {
+        logs.set("val_" + name, value);
+      }
+    }
+    history_.append(logs);
+    if (bar) bar->finish(logs);
+    notify(&Callback::on_epoch_end, logs);
+    if (!stop_if_interrupted(std::nullopt)) save(std::nullopt);
+  }
+
+  // Returns false if Ctrl-C has ended the run. Nothing stops or saves between the batches of one update.
+  bool run_batches(std::optional<ProgressBar>& bar) {
+    Batches& batches = *data_.training;
+    const auto is_over = [&] { return batches.position().batch == training_.batches || training_.stop; };
+    for (bool over = is_over(); !over;) {
+      training_.batch = batches.position().batch;
+      const Batch batch = batches.next();
+      const Tensor loss = step_.run(batch);
+      if (bar && bar->advance(batch.size())) bar->draw(checked_logs());
+      notify(&Callback::on_batch_end, loss);
+      if (!training_.updated) continue;
+
+      over = is_over();
+      if (stop_if_interrupted(batches.position())) return false;
+      if (!over) save(batches.position());  // otherwise the epoch's end is a better moment
+    }
+    return true;
+  }
+
+  bool stop_if_interrupted(const std::optional<Position>& pass) {
+    if (!interrupt_ || !interrupt_->has_fired()) return false;
+    for (const Checkpoint* checkpoint : checkpoints_) {
+      if (checkpoint->keeps_latest()) training_.checkpoints_due.push_back(checkpoint->path());
+    }
+    const std::string path = training_.checkpoints_due.back();
+    save(pass);
+    history_.mark_interrupted();
+    if (options_.verbose) std::cout << "\nInterrupted, and saved to '" << path << "'\n" << std::flush;
+    return true;
+  }
+
+  void save(const std::optional<Position>& pass) {
+    if (training_.checkpoints_due.empty()) return;
+    if (pass) checked_logs();  // a device may have met a bad loss, and the earlier checkpoint is then worth more
+    const std::vector<std::string> paths = std::exchange(training_.checkpoints_due, {});
+    for (auto path = paths.begin(); path != paths.end(); ++path) {
+      if (std::find(paths.begin(), path, *path) == path) save_fit(*path, state_, pass);
+    }
+  }
+
+  Logs checked_logs() const {
+    Logs logs = scores_.logs();
+    if (!std::isfinite(logs["loss"])) {
+      fail<ValueError>("fit: the loss was not finite by ", position_of(training_),
+                       "; look for NaN in the data, or lower the learning rate");
+    }
+    return logs;
+  }
+
+  Compiled& compiled_;
+  const FitData& data_;
+  const FitOptions& options_;
+  std::vector<const Checkpoint*> checkpoints_;
+  History history_;
+  std::vector<std::string> log_names_;
+  Training training_;
+  Scores scores_;
+  TrainingStep step_;
+  FitState state_;
+  std::optional<InterruptWatch> interrupt_;
+};
+
+}  // namespace
+
+History train(Layer& model, Compiled& compiled, const FitData& data, const FitOptions& options) {
+  return Trainer(model, compiled, data, options).run();
+}
+
+}  // namespace reel::nn::detail
