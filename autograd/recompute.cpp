@@ -56,6 +56,10 @@ void put_back(const std::vector<Overwritten>& overwritten) {
   }
 }
 
+bool is_among(const Tensor& tensor, const std::vector<Overwritten>& overwritten) {
+  return std::ranges::find(overwritten, tensor.impl().storage, &Overwritten::memory) != overwritten.end();
+}
+
 Overwritten snapshot(const Tensor& tensor) {
   const Tensor plain = alias_of(tensor.impl());
   return {plain, plain.clone(), version_of(plain.impl().storage)};
@@ -228,6 +232,10 @@ class Segment {
     Tensors inputs = inputs_;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (had_history_[i]) inputs[i] = alias_of(inputs[i].impl()).requires_grad_();
+      // A captured step would otherwise see that the work is repeated, and keep the first results after all.
+      if (thread_state.recording != nullptr && inputs[i].defined() && !is_among(inputs[i], overwritten_)) {
+        inputs[i] = inputs[i].clone();
+      }
     }
     Run run(nullptr);
     {
@@ -256,9 +264,7 @@ class Segment {
   static Saved lasting(const Saved& saved, const Run& run) {
     if (!saved.value.defined() || saved.value.impl().is_number) return saved;
     const Tensor value = alias_of(saved.value.impl());
-    const Storage* memory = value.impl().storage;
-    const auto holds_it = [&](const Overwritten& each) { return each.memory() == memory; };
-    if (version_of(memory) != saved.version || std::ranges::none_of(run.overwritten, holds_it)) {
+    if (version_of(value.impl().storage) != saved.version || !is_among(value, run.overwritten)) {
       return {value, saved.version};
     }
     const Tensor copy = value.clone();

@@ -211,7 +211,7 @@ class AucState final : public CountingState {
 
   // Of each class against the rest.
   Tensor logits_of(const Answers& answers) const {
-    const Tensor scores = answers.scores.to(answers.scores.dtype() == float64 ? float64 : float32);
+    Tensor scores = answers.scores.to(answers.scores.dtype() == float64 ? float64 : float32);
     if (output_kind == OutputKind::class_probabilities || output_kind == OutputKind::binary_probabilities) {
       return log(scores) - log1p(-scores);
     }

@@ -33,7 +33,8 @@ Replay::Replay(Entry entry, Conditions conditions, std::shared_ptr<const Plan> p
       results_(spares_.size()) {}
 
 Verdict Replay::check(const std::vector<const Tensor*>& arguments) {
-  if (arguments.size() != entry_.forms.size() || reel::detail::thread_state.grad_enabled != entry_.grad_enabled)
+  if (arguments.size() != entry_.forms.size() || reel::detail::thread_state.grad_enabled != entry_.grad_enabled ||
+      reel::detail::autocast_mode != entry_.autocast)
     return Verdict::differs;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const Form& form = entry_.forms[i];

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <reel/core/internal/autocast.h>
 #include <reel/graph/internal/conditions.h>
 #include <reel/graph/internal/runner.h>
 
@@ -18,6 +19,7 @@ class Replay {
 
     std::vector<Form> forms;
     bool grad_enabled;
+    std::optional<DType> autocast = reel::detail::autocast_mode;
   };
 
   /// The step returns the first `returned` of the program's results. The others are gradients.

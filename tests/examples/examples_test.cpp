@@ -99,6 +99,18 @@ TEST_F(Examples, FizzbuzzPlaysNumbersThatItHasNotSeen) {
   EXPECT_GE(std::stoi(result.output.substr(result.output.rfind("\n\n"))), 95) << result.output;
 }
 
+TEST_F(Examples, TheAutoencoderRebuildsNewPictures) {
+  const Result result = run("autoencoder");
+  ASSERT_EQ(result.status, 0) << result.output;
+  EXPECT_GT(result.number_after("variance explained: "), 0.95);
+}
+
+TEST_F(Examples, ThePhysicsInformedNetworkFindsTheExactSolution) {
+  const Result result = run("pinn");
+  ASSERT_EQ(result.status, 0) << result.output;
+  EXPECT_LT(result.number_after("exact solution: "), 0.02);
+}
+
 TEST_F(Examples, MnistTrainsReportsAndSaves) {
   write_stripes("train", 120);
   write_stripes("t10k", 20);

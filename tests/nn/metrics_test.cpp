@@ -1,5 +1,6 @@
 // The expected figures are worked out by hand; scripts/check-parity compares with scikit-learn.
 #include <reel/core/core.h>
+#include <reel/graph/capture.h>
 #include <reel/nn/losses.h>
 #include <reel/nn/metrics.h>
 
@@ -79,6 +80,29 @@ TEST(Metrics, GiveTheirFiguresOverBatchesAndAcrossALoad) {
     EXPECT_NEAR(metric.result(), figure, 1e-6);
     metric.load_state_dict(blank);
     EXPECT_TRUE(std::isnan(metric.result()));
+  }
+}
+
+TEST(Metrics, AreReplayedAlsoAfterAResetOrALoad) {
+  for (Row& row : rows()) {
+    SCOPED_TRACE(row.metric.name());
+    auto update =
+        graph::capture([&](const Tensor& output, const Tensor& target) { row.metric.update(output, target); });
+    const auto add_pair = [&](std::int64_t first) {
+      update(row.output().narrow(0, first, 2).clone(), row.target().narrow(0, first, 2).clone());
+    };
+    add_pair(4);
+    add_pair(4);
+    const std::int64_t recordings = update.recordings();
+    row.metric.reset();
+    add_pair(0);
+    const TensorDict state = row.metric.state_dict();
+    add_pair(0);
+    row.metric.load_state_dict(state);
+    add_pair(2);
+    add_pair(4);
+    EXPECT_NEAR(row.metric.result(), row.figure, 1e-6);
+    EXPECT_EQ(update.recordings(), recordings);
   }
 }
 
