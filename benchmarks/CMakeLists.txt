@@ -6,3 +6,8 @@ reel_set_warnings(workloads)
 add_executable(load_csv load_csv.cpp)
 target_link_libraries(load_csv PRIVATE reel::reel)
 reel_set_warnings(load_csv)
+
+find_package(Threads REQUIRED)
+add_executable(serving serving.cpp)
+target_link_libraries(serving PRIVATE reel::reel Threads::Threads)
+reel_set_warnings(serving)

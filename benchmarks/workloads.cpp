@@ -1,4 +1,5 @@
 // The workloads on reel, written as a user would. peer/libtorch_workloads.cpp has their twins.
+// NAME/captured is the same work, captured; for inference, in a session.
 // REEL_BENCH_DEVICE names a device other than the CPU.
 #include <reel/reel.h>
 
@@ -28,6 +29,29 @@ struct Batch {
   Tensor y;
 };
 
+bool captures = false;  // whether the workload that is being made is a captured one
+
+// Calls `function` on each batch in turn.
+template <class Function>
+Step over(std::vector<Batch> batches, Function function) {
+  const auto rotate = [&](auto callable) -> Step {
+    return [callable, batches = std::move(batches), next = std::size_t{0}]() mutable {
+      const auto& [x, y] = batches[next];
+      if (++next == batches.size()) next = 0;
+      (*callable)(x, y);
+    };
+  };
+  if (captures) return rotate(std::make_shared<graph::Captured<Function>>(graph::capture(std::move(function))));
+  return rotate(std::make_shared<Function>(std::move(function)));
+}
+
+// The same for a function that holds its own operands.
+template <class Function>
+Step repeated(Function function) {
+  if (!captures) return function;
+  return [step = std::make_shared<graph::Captured<Function>>(graph::capture(std::move(function)))] { (*step)(); };
+}
+
 // A Step must be copyable, and a model is not.
 std::shared_ptr<nn::Sequential> built(nn::Sequential model, const Shape& input) {
   model.to(device());
@@ -39,12 +63,11 @@ template <class Optimizer, class Loss>
 Step training(nn::Sequential layers, double lr, std::vector<Batch> batches, Loss loss) {
   const auto model = built(std::move(layers), batches.front().x.shape());
   Optimizer optimizer(model->parameters(), {.lr = lr});
-  return [=, batches = std::move(batches), next = std::size_t{0}]() mutable {
-    const auto& [x, y] = batches[next++ % batches.size()];
+  return over(std::move(batches), [=](const Tensor& x, const Tensor& y) mutable {
     optimizer.zero_grad();
     loss((*model)(x), y).backward();
     optimizer.step();
-  };
+  });
 }
 
 // Eight batches in rotation, so that no model memorises its input and drives gradients to zero.
@@ -59,15 +82,15 @@ Step classifier(nn::Sequential layers, double lr, const Shape& shape, int classe
 nn::Sequential mlp() { return {nn::Dense(128), nn::ReLU(), nn::Dense(10)}; }
 
 Step add16() {
-  return [a = uniform({16}), b = uniform({16})] { const Tensor c = a + b; };
+  return repeated([a = uniform({16}), b = uniform({16})] { return a + b; });
 }
 
 Step chain150() {
-  return [x = uniform({16}).requires_grad_(), w = uniform({16}).requires_grad_()] {
+  return repeated([x = uniform({16}).requires_grad_(), w = uniform({16}).requires_grad_()] {
     Tensor y = x;
     for (int i = 0; i < 50; ++i) y = tanh(y * w + x);
     sum(y).backward();
-  };
+  });
 }
 
 Step xor_gate() {
@@ -88,13 +111,18 @@ Step mnist_cnn() {
 }
 
 Step softmax_ce() {
-  return [x = randn({4096, 1000}, {.device = device()}).requires_grad_(), y = labels(1000, 4096)] {
+  return repeated([x = randn({4096, 1000}, {.device = device()}).requires_grad_(), y = labels(1000, 4096)] {
     x.set_grad({});
     cross_entropy(x, y).backward();
-  };
+  });
 }
 
 Step infer_mlp() {
+  if (captures) {
+    const graph::Session session(nn::trace(*built(mlp(), {1, 784})), {.device = device()});
+    const TensorDict inputs{{"input", uniform({1, 784})}};
+    return [=, outputs = session.run(inputs)] { session.run(inputs, outputs); };
+  }
   return [model = built(mlp(), {1, 784}), x = uniform({1, 784})] {
     const NoGrad no_grad;
     (*model)(x);
@@ -102,7 +130,20 @@ Step infer_mlp() {
 }
 
 Step matmul1024() {
-  return [a = uniform({1024, 1024}), b = uniform({1024, 1024})] { matmul(a, b); };
+  return repeated([a = uniform({1024, 1024}), b = uniform({1024, 1024})] { return matmul(a, b); });
+}
+
+std::vector<harness::Workload> in_both_forms(const std::vector<harness::Workload>& workloads) {
+  std::vector<harness::Workload> both;
+  for (const harness::Workload& workload : workloads) {
+    for (const bool captured : {false, true}) {
+      both.push_back({workload.name + (captured ? "/captured" : ""), [captured, make = workload.make] {
+                        captures = captured;
+                        return make();
+                      }});
+    }
+  }
+  return both;
 }
 
 }  // namespace
@@ -112,15 +153,15 @@ int main(int argc, char** argv) try {
                       {.set_up = set_num_threads,
                        .reseed = [] { manual_seed(0); },
                        .describe = [] { return "reel: " + describe(device()); },
-                       .workloads = {{"add16", add16},
-                                     {"chain150", chain150},
-                                     {"xor", xor_gate},
-                                     {"fizzbuzz", fizzbuzz},
-                                     {"mnist_mlp", mnist_mlp},
-                                     {"mnist_cnn", mnist_cnn},
-                                     {"softmax_ce", softmax_ce},
-                                     {"infer_mlp", infer_mlp},
-                                     {"matmul1024", matmul1024}},
+                       .workloads = in_both_forms({{"add16", add16},
+                                                   {"chain150", chain150},
+                                                   {"xor", xor_gate},
+                                                   {"fizzbuzz", fizzbuzz},
+                                                   {"mnist_mlp", mnist_mlp},
+                                                   {"mnist_cnn", mnist_cnn},
+                                                   {"softmax_ce", softmax_ce},
+                                                   {"infer_mlp", infer_mlp},
+                                                   {"matmul1024", matmul1024}}),
                        .wait = [] { synchronize(device()); }});
 } catch (const Error& error) {
   std::fprintf(stderr, "workloads: %s\n", error.what());

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 COMPILER = os.environ.get("CXX", "g++")
-ROW = "{:<12} {:>10} {:>10} {:>9} {:>16} {:>7}  {}"
+ROW = "{:<20} {:>10} {:>10} {:>9} {:>16} {:>7}  {}"
 
 
 def compile_program(source: Path, flags: list[str], program: Path) -> None:
@@ -90,6 +90,18 @@ def report(name: str, rounds: list[tuple[float, float]], target: float | None) -
     return holds
 
 
+def report_serving(program: Path, target: float) -> bool:
+    lines = subprocess.check_output([program], text=True).splitlines()
+    figures = {name: float(value) for name, value in map(str.split, lines)}
+    for form in ["session", "eager"]:
+        times = ", ".join(f"p{percent} {duration(figures[f'{form}_p{percent}'])}" for percent in ["50", "99", "99.9"])
+        print(f"infer_mlp latency, {form}: {times}")
+    holds = figures["two_threads"] >= target
+    verdict = "holds" if holds else "MISSED"
+    print(f"infer_mlp, two threads on one session: {figures['two_threads']:.2f}x one's; target {target:g}x {verdict}")
+    return holds
+
+
 def positive(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
@@ -114,14 +126,25 @@ def main(root: Path, build: Path, cache: Path, arguments: list[str]) -> int:
     print(f"Rounds: {options.rounds}. Times are the best round's; the range is that of each round's own speed-up.\n")
     print(ROW.format("workload", "reel", "libtorch", "speed-up", "range", "target", "").rstrip(), flush=True)
 
-    status = 0
+    graph_targets = tomllib.loads((root / "benchmarks/graph_targets.toml").read_text())
+    held = []
+    against_eager = {}
     for name in options.names or targets:
-        rounds = [
-            (reel.microseconds(name, threads), libtorch.microseconds(name, threads)) for _ in range(options.rounds)
-        ]
-        if not report(name, rounds, targets[name] if threads == 1 else None):
-            status = 1
-    return status
+        runs = [(reel, name), (libtorch, name)] + ([] if name == "compile_xor" else [(reel, f"{name}/captured")])
+        rounds = [[library.microseconds(run, threads) for library, run in runs] for _ in range(options.rounds)]
+        held.append(report(name, [(times[0], times[1]) for times in rounds], targets[name] if threads == 1 else None))
+        if len(runs) == 3:
+            target = graph_targets["over_libtorch"].get(name) if threads == 1 else None
+            held.append(report(runs[2][1], [(times[2], times[1]) for times in rounds], target))
+            against_eager[name] = [(times[2], times[0]) for times in rounds]
+
+    if against_eager:
+        print("\n" + ROW.format("workload", "captured", "eager", "speed-up", "range", "target", "").rstrip())
+    held += [report(name, pairs, graph_targets["over_eager"]) for name, pairs in against_eager.items()]
+    if "infer_mlp" in against_eager:
+        print()
+        held.append(report_serving(build / "benchmarks/serving", graph_targets["two_threads"]))
+    return 0 if all(held) else 1
 
 
 if __name__ == "__main__":
