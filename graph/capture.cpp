@@ -3,12 +3,13 @@
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/block_pool.h>
 #include <reel/core/internal/fail.h>
-#include <reel/core/internal/log.h>
+#include <reel/graph/internal/fingerprint.h>
 #include <reel/graph/internal/recorder.h>
 #include <reel/graph/internal/replay.h>
 
 #include <algorithm>
 #include <list>
+#include <optional>
 
 namespace reel::graph {
 namespace detail {
@@ -40,7 +41,6 @@ class StepState {
   }
 
   void run(const Function& function) {
-    ++recordings;
     Tensors given;
     given.reserve(arguments.size());
     for (const Tensor* argument : arguments) given.push_back(*argument);
@@ -50,6 +50,7 @@ class StepState {
       record(function, given);
       return;
     }
+    ++recordings;
     results = function(given);
     for (Tensor& result : results) {
       if (result.defined()) result = result.detach();
@@ -60,8 +61,7 @@ class StepState {
 
   void reset() {
     replays_.clear();
-    switched_.clear();
-    failures_ = 0;
+    candidates_.clear();
   }
 
   std::vector<const Tensor*> arguments;
@@ -69,12 +69,19 @@ class StepState {
   std::int64_t recordings = 0;
 
  private:
-  void record(const Function& function, const Tensors& given) {
-    Replay::Entry entry(given);
-    std::vector<bool> were_trained;
-    were_trained.reserve(switched_.size());
-    for (const Tensor& leaf : switched_) were_trained.push_back(leaf.requires_grad());
+  // A recording is trusted once the next call in the same conditions has given the same one. That lets a first call
+  // make state, and finds out a function that counts its calls or swaps its variables.
+  struct Candidate {
+    Conditions conditions;
+    std::string fingerprint;  // empty if it could not be replayed at all
+    int attempts;
+  };
 
+  void record(const Function& function, const Tensors& given) {
+    std::optional<Candidate> earlier = take_candidate();
+    Conditions call;
+    call.note_call(given);
+    ++recordings;
     Recorded recorded = [&] {
       Recorder recorder(Recorder::Purpose::step, where_);
       Tensors stand_ins;
@@ -83,45 +90,57 @@ class StepState {
       stand_ins.clear();
       return recorder.finish(std::move(returned));
     }();
+    recorded.conditions.arguments = std::move(call.arguments);
+    recorded.conditions.grad_enabled = call.grad_enabled;
+    recorded.conditions.autocast = call.autocast;
+
+    std::string fingerprint = recorded.obstacle.empty() ? "=" + fingerprint_of(recorded.program) : "";
+    if (earlier && !fingerprint.empty() && fingerprint == earlier->fingerprint &&
+        earlier->conditions.check_tensors() == Verdict::holds) {
+      --recordings;
+      ConstantPool pool;
+      replays_.emplace_front(
+          std::move(recorded.conditions),
+          std::make_shared<const Plan>(std::move(recorded.program), options_.optimize ? &pool : nullptr),
+          recorded.results.size());
+      if (std::ssize(replays_) > options_.max_plans) replays_.pop_back();
+    } else {
+      const int attempts = earlier ? earlier->attempts + 1 : 1;
+      if (attempts == kMostAttempts) give_up(recorded.obstacle);
+      candidates_.push_front({std::move(recorded.conditions), std::move(fingerprint), attempts});
+      if (std::ssize(candidates_) > options_.max_plans) candidates_.pop_back();
+    }
     results = std::move(recorded.results);
-
-    // A step that freezes or unfreezes what it has used can be replayed only if it leaves that as it found it.
-    for (const Tensor& leaf : recorded.switched) {
-      const auto before = std::ranges::find_if(switched_, [&](const Tensor& other) { return other.is_same(leaf); });
-      if (before == switched_.end() || were_trained[before - switched_.begin()] != leaf.requires_grad())
-        recorded.obstacle = message("it changes whether a tensor ", leaf.shape(), " requires a gradient");
-    }
-    if (!recorded.obstacle.empty()) {
-      switched_ = std::move(recorded.switched);
-      put_off(recorded.obstacle);
-      return;
-    }
-    failures_ = 0;
-    switched_.clear();
-    ConstantPool pool;
-    replays_.emplace_front(
-        std::move(entry), std::move(recorded.conditions),
-        std::make_shared<const Plan>(std::move(recorded.program), options_.optimize ? &pool : nullptr), results.size());
-    if (std::ssize(replays_) > options_.max_plans) replays_.pop_back();
   }
 
-  // A first step makes state, such as an optimizer's, that later ones find. A step that goes on doing so is at fault.
-  void put_off(const std::string& obstacle) {
-    constexpr int kMostFailures = 3;
-    const std::string text = message("the step that is captured at ", where_.file, ":", where_.line,
-                                     " has run, but cannot be replayed: ", obstacle);
-    logging::debug(text);
-    if (++failures_ < kMostFailures) return;
-    results.clear();
-    fail<ValueError>(text, "\n  pass tensors in as arguments and out as results, or update them in place with copy_");
+  std::optional<Candidate> take_candidate() {
+    std::optional<Candidate> found;
+    candidates_.remove_if([&](Candidate& each) {
+      const Verdict verdict = found ? Verdict::differs : each.conditions.check(arguments);
+      if (verdict == Verdict::holds) found = std::move(each);
+      return verdict != Verdict::differs;
+    });
+    return found;
   }
+
+  [[noreturn]] void give_up(const std::string& obstacle) const {
+    const std::string start =
+        message("the step that is captured at ", where_.file, ":", where_.line, " has run, but cannot be replayed: ");
+    if (obstacle.empty()) {
+      fail<ValueError>(start, "it used other ops, numbers or tensors at each of ", kMostAttempts, " calls",
+                       "\n  pass what changes as an argument, or keep it in a tensor that is updated in place");
+    }
+    fail<ValueError>(start, obstacle,
+                     "\n  pass tensors in as arguments and out as results, or update them in place with copy_");
+  }
+
+  static constexpr int kMostAttempts = 4;
 
   CaptureOptions options_;
   SourceLine where_;
   Workspace workspace_;
-  std::list<Replay> replays_;  // the latest first
-  Tensors switched_;
-  int failures_ = 0;
+  std::list<Replay> replays_;        // the latest first
+  std::list<Candidate> candidates_;  // likewise
   bool is_aliased_ = false;
 };
 

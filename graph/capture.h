@@ -36,7 +36,7 @@ class Step {
   Step& operator=(Step&& other) noexcept;
   ~Step();
 
-  /// How many calls have run the function itself, as opposed to a replay.
+  /// How many calls have run the function itself, but for those that only confirmed a recording.
   std::int64_t recordings() const;
   /// The kernels of the latest plan, one to a line, and the memory that they work in.
   std::string explain() const;
@@ -59,7 +59,7 @@ class Step {
   std::unique_ptr<detail::StepState> state_;
 };
 
-/// A function of tensors that is recorded once and then replayed: see `capture`.
+/// A function of tensors that is recorded and then replayed: see `capture`.
 template <class Function>
 class Captured : public Step {
  public:
@@ -119,7 +119,7 @@ class Captured : public Step {
   Function function_;
 };
 
-/// Wraps a step such as forward, backward and update. The first call runs it and records its kernels. Later calls
+/// Wraps a step such as forward, backward and update. The first two calls run it and record its kernels. Later calls
 /// replay those, optimised, with no tape and no allocation, and do not run the function's own C++:
 ///
 ///     auto step = graph::capture([&](const Tensor& x, const Tensor& y) {

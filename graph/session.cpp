@@ -103,7 +103,7 @@ class SessionState {
     std::vector<Tensor> outputs;
     Runner* const runner = runner_for(lane, outputs);
     if (!outputs.empty()) return outputs;
-    if (runner == nullptr || runner->plan().is_aliased(lane.inputs)) return run_ops(lane, false);
+    if (runner == nullptr || runner->plan().aliasing.with(lane.inputs, lane.inputs.size())) return run_ops(lane, false);
 
     const Program& program = runner->plan().program;
     if (given == nullptr || !can_write_directly(lane, program)) {
@@ -243,8 +243,11 @@ std::string Session::explain(const TensorDict& inputs) const {
     fail<ValueError>("Session::explain: cannot make a plan while ops are observed or recorded");
   std::vector<const Tensor*> given;
   detail::gather("input", state_->graph.inputs, inputs, given);
-  for (const Tensor* input : given) {
+  const NoGrad no_grad;
+  std::list<Tensor> copies;  // making a plan runs the graph, which may write to its inputs
+  for (const Tensor*& input : given) {
     if (input->device().is_meta()) fail<NoDataError>("Session::explain: a plan is made from inputs that have values");
+    input = &copies.emplace_back(input->clone());
   }
   std::vector<Tensor> unused;
   std::shared_ptr<const detail::Specialization> found = state_->plans.get(given, unused);

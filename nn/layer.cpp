@@ -195,10 +195,7 @@ Layer& Layer::train(bool enabled) {
 
 Layer& Layer::eval() { return train(false); }
 
-bool Layer::training() const {
-  const Run* run = Run::current();
-  return layer_state().is_training() && (run == nullptr || !run->is_inference());
-}
+bool Layer::training() const { return layer_state().is_training() && !Run::is_inferring(); }
 
 Layer& Layer::to(Device device) {
   if (device.is_meta()) fail<DeviceError>("to: a layer cannot move to meta, where it would lose its values");

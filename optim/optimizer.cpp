@@ -246,7 +246,14 @@ Optimizer::Optimizer(std::shared_ptr<const Rule> rule, const Parameters& paramet
 }
 
 Optimizer::Optimizer(const Optimizer& other) = default;
-Optimizer& Optimizer::operator=(const Optimizer& other) = default;
+
+Optimizer& Optimizer::operator=(const Optimizer& other) {
+  if (this == &other) return *this;
+  state_->revision.set(state_->revision.get() + 1);  // a step that was captured with this variable now means the other
+  state_ = other.state_;
+  return *this;
+}
+
 Optimizer::~Optimizer() = default;
 
 const std::string& Optimizer::name() const { return state_->algorithm->name(); }

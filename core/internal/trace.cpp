@@ -1,7 +1,9 @@
 #include <reel/core/internal/trace.h>
 
+#include <reel/core/grad_mode.h>
 #include <reel/core/internal/allocator.h>
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/recording.h>
 
 #include <algorithm>
 #include <atomic>
@@ -99,6 +101,14 @@ void trace_call(const Call& call, const Outputs& outputs, bool into) {
   if (into) node->inputs.push_back(operand_of(outputs[0]));
   node->in_graph = std::ranges::any_of(call.inputs, [](TensorRef input) { return is_in_graph(*input); }) ||
                    (into && is_in_graph(outputs[0]));
+
+  for (TraceOperand& input : node->inputs) {
+    if (!node->in_graph || !input.constant.defined() || !input.constant.impl().storage->foreign) continue;
+    // A caller's memory may be gone by the time that the graph is finished.
+    const Unobserved unobserved;
+    const NoGrad no_grad;
+    input = operand_of(input.constant.clone());
+  }
 
   for (int i = 0; call.op.mutates != nullptr && i < call.inputs.size(); ++i) {
     if (call.op.mutates(i) && call.input(i).defined()) note_traced_write(call.input(i), node);

@@ -1,7 +1,9 @@
 #include <reel/graph/internal/conditions.h>
 
+#include <reel/core/internal/autocast.h>
 #include <reel/core/internal/geometry.h>
 #include <reel/core/internal/tape.h>
+#include <reel/core/internal/thread_state.h>
 
 #include <bit>
 
@@ -34,32 +36,56 @@ bool is_trained(const Tensor& argument) {
   return (self.base != nullptr ? self.base->node : self.node) == nullptr;
 }
 
-Watch::Watch(Tensor tensor)
-    : tensor_(std::move(tensor)),
-      epoch_(tensor_.impl().epoch),
-      memory_(reel::detail::alias_of(tensor_.impl())),
-      requires_grad_(tensor_.requires_grad()),
-      had_hooks_(reel::detail::has_hooks(tensor_.impl())) {
+Held::Held(Tensor tensor) : tensor_(std::move(tensor)) {
   __atomic_add_fetch(&tensor_.impl().watchers, 1, __ATOMIC_RELAXED);
 }
 
-Watch::~Watch() {
+Held& Held::operator=(Held&& other) noexcept {
+  std::swap(tensor_, other.tensor_);
+  return *this;
+}
+
+Held::~Held() {
   if (tensor_.defined()) __atomic_sub_fetch(&tensor_.impl().watchers, 1, __ATOMIC_RELAXED);
 }
 
+Watch::Watch(Tensor tensor)
+    : held_(std::move(tensor)),
+      epoch_((*held_).impl().epoch),
+      memory_(reel::detail::alias_of((*held_).impl())),
+      requires_grad_((*held_).requires_grad()),
+      had_hooks_(reel::detail::has_hooks((*held_).impl())) {}
+
 Verdict Watch::check_closely() {
-  const TensorImpl& self = tensor_.impl();
-  if (self.storage != memory_.impl().storage || value_of(tensor_, 0) != value_of(memory_, 0) || had_hooks_)
+  const Tensor& tensor = *held_;
+  if (tensor.impl().storage != memory_.impl().storage || value_of(tensor, 0) != value_of(memory_, 0) || had_hooks_)
     return Verdict::lost;
-  if (tensor_.requires_grad() != requires_grad_ || reel::detail::has_hooks(self)) return Verdict::differs;
-  epoch_ = self.epoch;
+  if (tensor.requires_grad() != requires_grad_ || reel::detail::has_hooks(tensor.impl())) return Verdict::differs;
+  epoch_ = tensor.impl().epoch;
   return Verdict::holds;
 }
 
-Verdict Conditions::check() {
+void Conditions::note_call(const std::vector<Tensor>& given) {
+  for (const Tensor& argument : given) arguments.emplace_back(argument, is_trained(argument));
+  grad_enabled = reel::detail::thread_state.grad_enabled;
+  autocast = reel::detail::autocast_mode;
+}
+
+Verdict Conditions::check_tensors() {
   for (Watch& watch : tensors) {
     if (const Verdict verdict = watch.check(); verdict != Verdict::holds) return verdict;
   }
+  return Verdict::holds;
+}
+
+Verdict Conditions::check(const std::vector<const Tensor*>& given) {
+  if (given.size() != arguments.size() || reel::detail::thread_state.grad_enabled != grad_enabled ||
+      reel::detail::autocast_mode != autocast)
+    return Verdict::differs;
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    if (!arguments[i].fits(*given[i]) || !arguments[i].agrees_on_gradient(*given[i])) return Verdict::differs;
+  }
+  if (const Verdict verdict = check_tensors(); verdict != Verdict::holds) return verdict;
   for (const auto& [setting, value] : settings_read) {
     if (std::bit_cast<std::uint64_t>(*setting) != std::bit_cast<std::uint64_t>(value)) return Verdict::differs;
   }

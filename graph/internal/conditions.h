@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 namespace reel::graph::detail {
@@ -32,18 +33,28 @@ bool is_trained(const Tensor& argument);
 
 enum class Verdict : std::uint8_t { holds, differs, lost /* can never hold again */ };
 
+/// A captured step's own handle to a tensor, which does not count as a sign that anyone still uses it.
+class Held {
+ public:
+  Held() = default;
+  explicit Held(Tensor tensor);
+  Held(Held&& other) noexcept = default;
+  Held& operator=(Held&& other) noexcept;
+  ~Held();
+
+  const Tensor& operator*() const { return tensor_; }
+
+ private:
+  Tensor tensor_;
+};
+
 /// A tensor from outside that a step uses.
 class Watch {
  public:
   explicit Watch(Tensor tensor);
-  Watch(Watch&& other) noexcept = default;
-  Watch& operator=(Watch&& other) = delete;
-  ~Watch();
-
-  const Tensor& tensor() const { return tensor_; }
 
   Verdict check() {
-    const TensorImpl& self = tensor_.impl();
+    const TensorImpl& self = (*held_).impl();
     // If only captured steps hold it, whatever variable held it has been given another tensor.
     if (__atomic_load_n(&self.references, __ATOMIC_RELAXED) == __atomic_load_n(&self.watchers, __ATOMIC_RELAXED))
       return Verdict::lost;
@@ -53,7 +64,7 @@ class Watch {
  private:
   Verdict check_closely();
 
-  Tensor tensor_;
+  Held held_;
   std::uint64_t epoch_;
   Tensor memory_;  // as it was
   bool requires_grad_;
@@ -76,8 +87,15 @@ struct SettingValue {
 };
 
 struct Conditions {
-  Verdict check();
+  /// Notes how a step is called, before it runs.
+  void note_call(const std::vector<Tensor>& given);
 
+  Verdict check(const std::vector<const Tensor*>& given);
+  Verdict check_tensors();
+
+  std::vector<Form> arguments;
+  bool grad_enabled = true;
+  std::optional<DType> autocast;
   std::vector<Watch> tensors;
   std::vector<GradientLink> gradients;
   std::vector<SettingValue> settings_read;

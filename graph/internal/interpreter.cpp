@@ -1,5 +1,6 @@
 #include <reel/graph/internal/interpreter.h>
 
+#include <reel/core/autocast.h>
 #include <reel/core/internal/builtin.h>
 #include <reel/graph/internal/listing.h>
 #include <reel/graph/internal/sizes.h>
@@ -115,6 +116,7 @@ class Interpreter {
 
 std::vector<Tensor> interpret(const Definition& graph, const std::vector<Tensor>& inputs, Device device) {
   const NoGrad no_grad;
+  const Autocast exact(std::nullopt);  // a plan must not depend on the mode of the caller that made it
   Sizes sizes = checked_sizes(graph.inputs, inputs);
   std::vector<Tensor> moved;
   std::vector<std::uint64_t> versions;

@@ -1,8 +1,6 @@
 #include <reel/graph/internal/plan.h>
 
-#include <reel/core/internal/allocator.h>
 #include <reel/core/internal/builtin.h>
-#include <reel/core/internal/geometry.h>
 #include <reel/graph/internal/listing.h>
 #include <reel/graph/internal/passes/passes.h>
 
@@ -44,36 +42,21 @@ bool can_be_kept(const Program& program, const Node& node) {
   });
 }
 
-bool overlap(const Storage& a, const Storage& b) {
-  if (a.handle == b.handle) return true;
-  const auto start = [](const Storage& storage) { return reinterpret_cast<std::uintptr_t>(storage.handle); };
-  return a.device.is_cpu() && b.device.is_cpu() && start(a) < start(b) + b.bytes && start(b) < start(a) + a.bytes;
-}
-
 }  // namespace
 
 Plan::Plan(Program recorded, ConstantPool* pool) : program(std::move(recorded)) {
-  if (pool != nullptr) {
+  if (pool != nullptr && !Aliasing(program).among_externals()) {
     const NoGrad no_grad;
     optimize(program, *pool);
-    constants_ = pool->lease();
+    constants_ = pool->lease(program);
   }
   find_sections(stage_arguments(program));
   memory = plan_memory(program);
+  aliasing = Aliasing(program);
 
   const Usage usage(program);
-  for (int i = 0; i < std::ssize(program.arguments); ++i) {
-    const int argument = program.arguments[i];
-    if (argument != kAbsent && !usage.writers[program.values[argument].buffer].empty()) written_arguments_.push_back(i);
-  }
   for (int i = 0; i < std::ssize(program.buffers); ++i) {
-    Buffer& buffer = program.buffers[i];
-    if (usage.last(i) < 0) {
-      buffer.memory = Tensor();
-    } else if (buffer.role == Role::external) {
-      externals_.push_back(buffer.memory.impl().storage);
-      if (!usage.writers[i].empty()) written_externals_.push_back(externals_.back());
-    }
+    if (usage.last(i) < 0) program.buffers[i].memory = Tensor();
   }
 }
 
@@ -92,33 +75,6 @@ void Plan::find_sections(int staged) {
       });
     }
   }
-}
-
-bool Plan::has_side_effects() const { return !written_arguments_.empty() || !written_externals_.empty(); }
-
-bool Plan::is_aliased(std::span<const Tensor* const> arguments) const {
-  const auto meets = [&](std::size_t i, const std::vector<Storage*>& storages) {
-    const Storage& own = *arguments[i]->impl().storage;
-    return std::ranges::any_of(storages, [&](const Storage* other) { return overlap(own, *other); });
-  };
-  for (std::size_t i = 0; i < arguments.size() && !written_externals_.empty(); ++i) {
-    if (program.arguments[i] != kAbsent && meets(i, written_externals_)) return true;
-  }
-  for (const std::size_t written : written_arguments_) {
-    if (meets(written, externals_)) return true;
-    for (std::size_t i = 0; i < arguments.size(); ++i) {
-      if (i != written && program.arguments[i] != kAbsent &&
-          reel::detail::may_overlap(arguments[i]->impl(), arguments[written]->impl())) {
-        return true;
-      }
-    }
-  }
-  return false;
-}
-
-void Plan::note_writes(std::span<const Tensor* const> arguments) const {
-  for (const int i : written_arguments_) reel::detail::note_write(arguments[i]->impl().storage);
-  for (Storage* storage : written_externals_) reel::detail::note_write(storage);
 }
 
 std::string Plan::explain() const {

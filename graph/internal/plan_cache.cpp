@@ -80,7 +80,7 @@ std::shared_ptr<const Specialization> PlanCache::make(Given inputs, std::vector<
     return recorded.was_refused ? made : nullptr;
   }
   made->plan = std::make_shared<const Plan>(std::move(recorded.program), options_.optimize ? &pool_ : nullptr);
-  if (made->plan->has_side_effects()) outputs = std::move(recorded.results);
+  if (made->plan->aliasing.has_writes()) outputs = std::move(recorded.results);
   return made;
 }
 

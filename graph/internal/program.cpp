@@ -17,11 +17,11 @@ int Program::add(Value value) {
   return static_cast<int>(values.size()) - 1;
 }
 
-int Program::add_constant(const Tensor& tensor) {
-  const int buffer = add(Buffer{
-      .role = Role::constant, .device = tensor.device(), .bytes = tensor.impl().storage->bytes, .memory = tensor});
-  return add(value_of(tensor, buffer));
+Buffer constant_buffer(const Tensor& tensor) {
+  return {.role = Role::constant, .device = tensor.device(), .bytes = tensor.impl().storage->bytes, .memory = tensor};
 }
+
+int Program::add_constant(const Buffer& buffer) { return add(value_of(buffer.memory, add(buffer))); }
 
 std::vector<int> Program::reads(const Node& node) const {
   std::vector<int> found;

@@ -37,7 +37,10 @@ struct Buffer {
   Tensor memory = {};  ///< Of a constant or an external.
   std::string name = {};
   Dim size = {};
+  std::uint64_t origin = 0;  ///< Of a constant that a pass has computed: the same in every plan.
 };
+
+Buffer constant_buffer(const Tensor& tensor);
 
 struct Value {
   int buffer = 0;
@@ -77,7 +80,8 @@ struct Program {
   int add(Buffer buffer);
   int add(Value value);
   /// A value on a new constant buffer.
-  int add_constant(const Tensor& tensor);
+  int add_constant(const Tensor& tensor) { return add_constant(constant_buffer(tensor)); }
+  int add_constant(const Buffer& buffer);
 
   Buffer& buffer_of(int value) { return buffers[values[value].buffer]; }
   const Buffer& buffer_of(int value) const { return buffers[values[value].buffer]; }

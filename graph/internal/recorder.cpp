@@ -51,7 +51,8 @@ Tensor Recorder::argument(const Tensor& given) {
   stand_in.impl().storage->foreign = own->foreign;
   if (purpose_ == Purpose::step && given.requires_grad()) reel::detail::take_history(stand_in.impl(), given.impl());
   add_argument(stand_in);
-  stand_ins_.push_back(alias_of(stand_in.impl()));
+  stand_ins_.push_back(stand_in);
+  histories_.push_back(stand_in.impl().node);
   return stand_in;
 }
 
@@ -98,10 +99,10 @@ int Recorder::value_for(const Tensor& tensor) {
 
 void Recorder::watch(const Tensor& tensor, int buffer) {
   if (purpose_ == Purpose::session) return;
-  seen_.try_emplace(&tensor.impl(), Seen{tensor, tensor.requires_grad(), buffer});
+  seen_.try_emplace(&tensor.impl(), Seen{tensor, buffer});
   if (TensorImpl* base = tensor.impl().base; base != nullptr && !seen_.contains(base)) {
     reel::detail::add_reference(base->references);
-    seen_.emplace(base, Seen{Tensor(base), base->requires_grad, buffer});
+    seen_.emplace(base, Seen{Tensor(base), buffer});
   }
 }
 
@@ -114,7 +115,11 @@ void Recorder::will_launch(const Call& call, const Outputs& outputs) {
   const auto note_use = [&](const Tensor& tensor) {
     if (!tensor.defined()) return;
     const auto made = host_made_.find(buffer_for(tensor));
-    if (made != host_made_.end() && !made->second.defined()) made->second = bytes_of(*tensor.impl().storage);
+    if (made == host_made_.end() || sources_[made->first].is_written) return;
+    const Storage& storage = *tensor.impl().storage;
+    if (!made->second.defined()) made->second = bytes_of(storage);
+    if (std::memcmp(made->second.raw_data(), storage.handle, storage.bytes) != 0)
+      obstacle_ = message("it writes through a pointer to a tensor ", tensor.shape(), " that an op has used");
   };
   for (const TensorRef input : call.inputs) note_use(*input);
   outputs_existed_ = outputs.size() == 1 && outputs[0].impl().storage != nullptr;
@@ -142,6 +147,7 @@ void Recorder::launched(const Call& call, const Outputs& outputs, Device device)
 void Recorder::pass_on_sources(const Node& node) {
   for (const int written : program_.writes(node)) {
     Sources& to = sources_[written];
+    to.is_written = true;
     to.vary |= node.op->mutates != nullptr;
     for (const int read : program_.reads(node)) {
       const Sources& from = sources_[read];
@@ -185,7 +191,7 @@ Recorder::Gradient& Recorder::gradient_of(const Tensor& leaf) {
       gradients_.try_emplace(&leaf.impl(), Gradient{{&reel::detail::gradient_slot(leaf.impl())}});
   if (is_new) {
     leaves_.push_back(&leaf.impl());
-    seen_.try_emplace(&leaf.impl(), Seen{leaf, leaf.requires_grad()});
+    seen_.try_emplace(&leaf.impl(), Seen{leaf});
   }
   return entry->second;
 }

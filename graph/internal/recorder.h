@@ -20,11 +20,10 @@ inline constexpr std::int64_t kLargestDeciding = 64;
 struct Recorded {
   Program program;
   Conditions conditions;
-  std::vector<Tensor> results;   ///< Of this run.
-  std::string obstacle;          ///< Why the program must not be replayed; empty if it may be.
-  bool was_refused = false;      ///< The obstacle is one that every run will meet.
-  std::vector<bool> deciding;    ///< For each argument, whether the host has read what depends on it.
-  std::vector<Tensor> switched;  ///< Leaves that the step left frozen or trainable, having used them otherwise.
+  std::vector<Tensor> results;  ///< Of this run.
+  std::string obstacle;         ///< Why the program must not be replayed; empty if it may be.
+  bool was_refused = false;     ///< The obstacle is one that every run will meet.
+  std::vector<bool> deciding;   ///< For each argument, whether the host has read what depends on it.
 };
 
 class Recorder final : public reel::detail::Recording {
@@ -45,7 +44,6 @@ class Recorder final : public reel::detail::Recording {
  private:
   struct Seen {
     Tensor tensor;
-    bool required_grad;
     int buffer = kAbsent;
   };
   struct Gradient {
@@ -56,6 +54,7 @@ class Recorder final : public reel::detail::Recording {
   struct Sources {
     std::vector<bool> arguments = {};
     bool vary = false;  // from run to run, by more than the arguments
+    bool is_written = false;
   };
 
   void observe(const Call& call, const Outputs& outputs) override;
@@ -78,6 +77,7 @@ class Recorder final : public reel::detail::Recording {
   void pass_on_sources(const Node& node);
   std::string context() const;
 
+  void release_stand_ins();
   Tensor claim(Tensor result);
   void forget_dropped_tensors();
   void link_gradients(Recorded& recorded, std::vector<const Tensor*>& claimed);
@@ -92,6 +92,7 @@ class Recorder final : public reel::detail::Recording {
   std::map<int, Tensor> host_made_;  // with the values that each had at its first use
   std::map<int, std::int64_t> argument_offsets_;
   std::vector<Tensor> stand_ins_;
+  std::vector<const reel::detail::Node*> histories_;  // that the stand-ins began with
   std::vector<bool> deciding_;
   std::unordered_map<const TensorImpl*, Seen> seen_;
   std::vector<const TensorImpl*> leaves_;  // in the order in which their gradients were first touched

@@ -23,16 +23,14 @@ Recorded Recorder::finish(std::vector<Tensor> results) {
       program_.results.push_back(kAbsent);
     }
   }
+  release_stand_ins();
   forget_dropped_tensors();
   link_gradients(recorded, claimed);
   forget_dropped_tensors();
   settle_buffers();
   recorded.obstacle = find_obstacle(claimed);
 
-  for (auto& [impl, seen] : seen_) {
-    if (seen.required_grad != seen.tensor.requires_grad()) recorded.switched.push_back(seen.tensor);
-    recorded.conditions.tensors.emplace_back(std::move(seen.tensor));
-  }
+  for (auto& [impl, seen] : seen_) recorded.conditions.tensors.emplace_back(std::move(seen.tensor));
   // A setting that only these two lists hold was made by the step itself.
   const auto is_lasting = [&](const std::shared_ptr<double>& setting) {
     return setting.use_count() > static_cast<long>(settings_read_.count(setting) + settings_written_.count(setting));
@@ -48,6 +46,17 @@ Recorded Recorder::finish(std::vector<Tensor> results) {
   recorded.deciding = std::move(deciding_);
   recorded.program = std::move(program_);
   return recorded;
+}
+
+// Only their memory is kept, to see whether the step still holds it.
+void Recorder::release_stand_ins() {
+  for (std::size_t i = 0; i < stand_ins_.size(); ++i) {
+    if (histories_[i] != nullptr && stand_ins_[i].impl().node != histories_[i]) {
+      fail<GradientError>("an argument ", stand_ins_[i].shape(), " that has a history was overwritten ", context(),
+                          ", which its tape cannot follow\n  detach it, or compute a new tensor");
+    }
+    stand_ins_[i] = reel::detail::alias_of(stand_ins_[i].impl());
+  }
 }
 
 // Makes a tensor one of the program's results, which each fill a buffer of their own. One that does not is copied.
@@ -153,8 +162,9 @@ std::string Recorder::find_obstacle(const std::vector<const Tensor*>& claimed) c
   }
   for (std::size_t i = 0; i < program_.buffers.size(); ++i) {
     const Buffer& buffer = program_.buffers[i];
-    if (buffer.role == Role::external && !is_watched[i] && !buffer.memory.impl().storage->foreign)
-      return message("it takes a tensor ", buffer.memory.shape(), " from outside that is gone when it returns");
+    if (buffer.role == Role::external && !is_watched[i])
+      return message("it takes a tensor ", buffer.memory.shape(),
+                     " from outside, or from from_blob, that is gone when it returns");
   }
   return obstacle_;
 }

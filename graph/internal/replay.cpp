@@ -19,36 +19,20 @@ bool is_free(const Tensor& tensor) {
 
 }  // namespace
 
-Replay::Entry::Entry(const std::vector<Tensor>& arguments) : grad_enabled(reel::detail::thread_state.grad_enabled) {
-  for (const Tensor& argument : arguments) forms.emplace_back(argument, is_trained(argument));
-}
-
-Replay::Replay(Entry entry, Conditions conditions, std::shared_ptr<const Plan> plan, std::size_t returned)
-    : entry_(std::move(entry)),
-      conditions_(std::move(conditions)),
+Replay::Replay(Conditions conditions, std::shared_ptr<const Plan> plan, std::size_t returned)
+    : conditions_(std::move(conditions)),
       runner_(std::move(plan)),
       returned_(returned),
       spares_(runner_.plan().program.results.size()),
       arguments_(runner_.plan().program.arguments.size()),
       results_(spares_.size()) {}
 
-Verdict Replay::check(const std::vector<const Tensor*>& arguments) {
-  if (arguments.size() != entry_.forms.size() || reel::detail::thread_state.grad_enabled != entry_.grad_enabled ||
-      reel::detail::autocast_mode != entry_.autocast)
-    return Verdict::differs;
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const Form& form = entry_.forms[i];
-    if (!form.fits(*arguments[i]) || !form.agrees_on_gradient(*arguments[i])) return Verdict::differs;
-  }
-  return conditions_.check();
-}
-
 bool Replay::run(const std::vector<const Tensor*>& arguments, std::vector<Tensor>& results, Workspace& workspace) {
   std::ranges::copy(arguments, arguments_.begin());
   for (const GradientLink& link : conditions_.gradients) {
     if (link.argument != kAbsent) arguments_[link.argument] = link.slot;
   }
-  if (plan().is_aliased(arguments_)) return false;
+  if (plan().aliasing.with(arguments_, arguments.size())) return false;
 
   for (const GradientLink& link : conditions_.gradients) {
     if (link.is_replaced && link.argument == kAbsent) *link.slot = Tensor();  // which frees it for this run
@@ -69,10 +53,10 @@ const Tensor& Replay::free_result(std::size_t number) {
   auto& [latest, earlier] = spares_[number];
   const Program& program = plan().program;
   const int value = program.results[number];
-  if (value == kAbsent || is_free(latest)) return latest;
+  if (value == kAbsent || is_free(*latest)) return *latest;
   std::swap(latest, earlier);
-  if (!is_free(latest)) latest = new_tensor(program.values[value], program.buffer_of(value).device);
-  return latest;
+  if (!is_free(*latest)) latest = Held(new_tensor(program.values[value], program.buffer_of(value).device));
+  return *latest;
 }
 
 }  // namespace reel::graph::detail

@@ -81,7 +81,7 @@ void Runner::run(std::span<const Tensor* const> arguments, std::span<const Tenso
   }
   bind(plan.program.arguments, arguments);
   bind(plan.program.results, results);
-  plan.note_writes(arguments);
+  plan.aliasing.note_writes(arguments);
   for (std::size_t i = 0; i < plan.sections.size(); ++i) {
     if (plan.sections[i].can_be_kept) {
       launch_kept(i, workspace);

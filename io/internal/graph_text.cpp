@@ -147,6 +147,22 @@ DType dtype_from(const Json& json) {
   fail<ValueError>("expected a dtype such as float32, but found '", name, "'");
 }
 
+// Brackets are cheap to write, and costly to hold.
+void check_depth(const std::string& json) {
+  constexpr int kDeepest = 4;
+  int depth = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < json.size(); ++i) {
+    const char c = json[i];
+    if (c == '\\') ++i;
+    if (c == '"') in_string = !in_string;
+    if (in_string) continue;
+    if (c == ']' || c == '}') --depth;
+    if ((c == '[' || c == '{') && ++depth > kDeepest)
+      fail<ValueError>("the graph's text is nested more deeply than any step");
+  }
+}
+
 // Builds the graph anew, so that every op checks its own call.
 class Reader {
  public:
@@ -242,12 +258,8 @@ GraphText write_graph_text(const graph::Graph& graph) {
 
 graph::Graph read_graph_text(const GraphText& text) {
   const NoGrad no_grad;
-  constexpr int kDeepest = 5;
-  const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
-    if (depth > kDeepest) fail<ValueError>("the graph's text is nested more deeply than any step");
-    return true;
-  };
-  const Json steps = Json::parse(text.json, limit_depth, false);
+  check_depth(text.json);
+  const Json steps = Json::parse(text.json, nullptr, false);
   if (!steps.is_array()) fail<ValueError>("expected the graph's steps as a JSON list");
   Reader reader(text.constants);
   for (std::size_t i = 0; i < steps.size(); ++i) {

@@ -16,14 +16,26 @@ namespace {
 
 thread_local Run* current_run = nullptr;
 
+// A Setting, for a captured step that is called both inside `predict` and outside it.
+const Setting& inferring() {
+  thread_local const Setting setting;
+  return setting;
+}
+
 class MakeCurrent {
  public:
-  explicit MakeCurrent(Run* run) : outer_(std::exchange(current_run, run)) {}
+  explicit MakeCurrent(Run* run) : outer_(current_run) { change_to(run); }
   MakeCurrent(const MakeCurrent&) = delete;
   MakeCurrent& operator=(const MakeCurrent&) = delete;
-  ~MakeCurrent() { current_run = outer_; }
+  ~MakeCurrent() { change_to(outer_); }
 
  private:
+  static void change_to(Run* run) {
+    const auto infers = [](const Run* each) { return each != nullptr && each->is_inference(); };
+    if (infers(run) != infers(current_run)) inferring().set(infers(run) ? 1 : 0);
+    current_run = run;
+  }
+
   Run* outer_;
 };
 
@@ -75,6 +87,7 @@ Run::~Run() {
 }
 
 Run* Run::current() { return current_run; }
+bool Run::is_inferring() { return inferring().get() != 0; }
 
 void Run::safeguard() {
   if (safeguard_) return;

@@ -32,6 +32,8 @@ class Run {
 
   /// The run whose `forward` this thread is in, if any.
   static Run* current();
+  /// Whether that run is for inference.
+  static bool is_inferring();
 
   /// Calls the model. A run may do so many times.
   Tensor forward(Borrowed<Tensor> inputs);

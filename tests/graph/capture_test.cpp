@@ -6,6 +6,7 @@
 #include <reel/optim/optim.h>
 
 #include <deque>
+#include <map>
 
 #include "tests/graph/helpers.h"
 
@@ -91,11 +92,10 @@ TEST(Capture, NeverReplaysAStaleStep) {
   EXPECT_EQ(recordings_after(CHANGE(static_cast<nn::Dropout&>(it.model[3]) = nn::Dropout(0.1))), 1);
   EXPECT_EQ(recordings_after(CHANGE(it.model.parameters()[0].register_hook([](const Tensor& g) { return -g; }))), 1);
   EXPECT_EQ(recordings_after(CHANGE(it.optimizer.set_parameters(it.model[4].named_parameters()))), 1);
-  // These make new state for the optimizer, which takes a step.
-  EXPECT_EQ(recordings_after(CHANGE(it.optimizer = optim::Adam(it.model.parameters(), {.lr = 0.1}))), 2);
-  EXPECT_EQ(recordings_after(CHANGE(it.model.to(float64); x = x.to(float64); y = y.to(float64))), 2);
+  EXPECT_EQ(recordings_after(CHANGE(it.optimizer = optim::Adam(it.model.parameters(), {.lr = 0.1}))), 1);
+  EXPECT_EQ(recordings_after(CHANGE(it.model.to(float64); x = x.to(float64); y = y.to(float64))), 1);
   EXPECT_EQ(recordings_after(CHANGE(it.model.to(Device()); x = x.to(Device()); y = y.to(Device()))),
-            test_device().is_cpu() ? 0 : 2);
+            test_device().is_cpu() ? 0 : 1);
 }
 
 TEST(Capture, KeepsAPlanForEachModeAndShape) {
@@ -168,6 +168,8 @@ TEST(Capture, GivesAnArgumentItsGradient) {
   EXPECT_TRUE(near(a.grad(), a * 8));
   EXPECT_TRUE(near(b.grad(), b * 8));
   EXPECT_TRUE(throws<ValueError>([&] { step(a * 2); }, {"ran before the step", "detach"}));
+  auto triple = graph::capture([](const Tensor& x) { x *= 3; });
+  EXPECT_TRUE(throws<GradientError>([&] { triple(a + 0); }, {"has a history", "overwritten"}));
   EXPECT_TRUE(throws<GradientError>([&] { step(a.detach()); }, {"does not require"}));
 }
 
@@ -188,7 +190,7 @@ TEST(Capture, TakesSecondDerivativesAndFreezingWithinTheStep) {
     EXPECT_TRUE(near(w.grad(), tensor({6. * i + 3})));
     EXPECT_TRUE(near(v.grad(), tensor({4. * i})));
   }
-  EXPECT_EQ(step.recordings(), 2);
+  EXPECT_EQ(step.recordings(), 1);
 }
 
 TEST(Capture, FollowsTensorsFromOutside) {
@@ -209,6 +211,57 @@ TEST(Capture, FollowsTensorsFromOutside) {
   EXPECT_EQ(result(), 18);
 }
 
+TEST(Capture, FollowsAnotherStepsResult) {
+  Tensor h;
+  auto first = graph::capture([](const Tensor& x) { return x + 1; });
+  auto second = graph::capture([&] { return h * 2; });
+  for (int i = 0; i < 10; ++i) {
+    h = first(there({1.}) * i);
+    for (int again = 0; again < 3; ++again) EXPECT_EQ(second().item<float>(), 2 * (i + 1));
+  }
+}
+
+TEST(Capture, LetsEachShapeMakeItsOwnState) {
+  std::map<std::int64_t, Tensor> tables;
+  auto step = graph::capture([&](const Tensor& x) {
+    Tensor& table = tables[x.numel()];
+    if (!table.defined()) table = ones_like(x) * x.numel();
+    return sum(x * table);
+  });
+  for (int i = 0; i < 30; ++i) {
+    const int size = 1 + i % 6;
+    EXPECT_EQ(step(ones({size}, {.device = test_device()})).item<float>(), size * size);
+  }
+  EXPECT_EQ(step.recordings(), 12);
+}
+
+TEST(Capture, InsideALayerFollowsPredictsMode) {
+  struct Wrapped : nn::Layer {
+    nn::Dropout& dropout = add("dropout", nn::Dropout(0.5));
+    graph::Captured<std::function<Tensor(const Tensor&)>> step =
+        graph::capture(std::function([this](const Tensor& x) { return dropout(x) * 1; }));
+    Tensor forward(const Tensor& x) override { return step(x); }
+  } layer;
+  const Tensor x = ones({1, 100}, {.device = test_device()});
+  const NoGrad no_grad;
+  for (int i = 0; i < 5; ++i) {
+    EXPECT_FALSE(identical(layer(x), x));
+    EXPECT_TRUE(identical(layer.predict(x), x));
+  }
+}
+
+TEST(CaptureOnCpu, CopesWithTwoTensorsOnOneBuffer) {
+  std::vector<float> values{1};
+  const Tensor a = from_blob(values.data(), {1});
+  const Tensor b = from_blob(values.data(), {1});
+  auto step = graph::capture([&] {
+    const Tensor before = b * 2;
+    a += 1;
+    return before + b * 2;
+  });
+  for (int i = 1; i <= 5; ++i) EXPECT_EQ(step().item<float>(), 4 * i + 2);
+}
+
 TEST(Capture, CopesWithSharedMemory) {
   const Tensor state = there({1., 2.});
   const auto function = [&](const Tensor& to, const Tensor& from) {
@@ -218,6 +271,8 @@ TEST(Capture, CopesWithSharedMemory) {
     return before + from;
   };
   auto step = graph::capture(function);
+  for (int i = 0; i < 3; ++i) step(there({0., 0.}), there({0., 0.}));
+  state.copy_(tensor({1., 2.}));
   const Tensor a = there({1., 1.});
   EXPECT_TRUE(near(step(a, a), tensor({4., 4.})));
   EXPECT_TRUE(near(step(a, there({5., 5.})), tensor({15., 15.})));
@@ -251,7 +306,7 @@ TEST(Capture, NamesTheLineThatReadsAValue) {
   EXPECT_TRUE(throws<NoDataError>([&] { masked(there({1.})); }, {"capture_test.cpp"}));
 
   auto harmless = graph::capture([](const Tensor& x) { return x * sum(tensor({1., 2.})).item<double>(); });
-  for (int i = 0; i < 2; ++i) EXPECT_TRUE(near(harmless(there({2.})), tensor({6.})));
+  for (int i = 0; i < 3; ++i) EXPECT_TRUE(near(harmless(there({2.})), tensor({6.})));
 }
 
 TEST(Capture, RefusesWhatAReplayWouldLeaveOut) {
@@ -259,18 +314,34 @@ TEST(Capture, RefusesWhatAReplayWouldLeaveOut) {
     auto step = graph::capture(function);
     EXPECT_TRUE(throws<ValueError>(
         [&] {
-          for (int i = 0; i < 3; ++i) step(there({1.}));
+          for (int i = 0; i < 4; ++i) step(there({1.}));
         },
         words));
   };
   Tensor state = there({0.});
   expect_refused({"keeps the result [1] of add", "copy_"}, [&](const Tensor& x) { state = state + x; });
-  EXPECT_TRUE(near(state, tensor({3.})));
+  EXPECT_TRUE(near(state, tensor({4.})));
   expect_refused({"keeps the argument"}, [&](const Tensor& x) { state = x; });
-  std::deque<Tensor> queue = {there({1.}), there({2.}), there({3.})};
-  expect_refused({"from outside that is gone"}, [&](const Tensor& x) {
+  std::deque<Tensor> queue = {there({1.}), there({2.}), there({3.}), there({4.})};
+  expect_refused({"from outside", "that is gone"}, [&](const Tensor& x) {
     x += queue.front();
     queue.pop_front();
+  });
+  expect_refused({"from_blob"}, [](const Tensor& x) {
+    std::vector<float> values{1};
+    x += from_blob(values.data(), {1}).to(x.device());
+  });
+  expect_refused({"through a pointer"}, [](const Tensor& x) {
+    const Tensor made = tensor(std::vector{1.f});
+    auto* value = made.data<float>();
+    x += made.to(x.device());
+    *value = 2;
+    x += made.to(x.device());
+  });
+  expect_refused({"other ops, numbers or tensors"}, [calls = 0](const Tensor& x) mutable { x /= ++calls; });
+  expect_refused({"other ops, numbers or tensors"}, [u = there({1.}), v = there({0.})](const Tensor&) mutable {
+    v.copy_(u * 2);
+    std::swap(u, v);
   });
   optim::SGD optimizer({there({1.}).requires_grad_()}, {.lr = 0.1});
   expect_refused({"set_lr", "outside the captured step"}, [&](const Tensor&) { optimizer.set_lr(optimizer.lr() / 2); });
@@ -326,7 +397,7 @@ TEST(Capture, OptimisesWithTheSessionsPasses) {
   auto step = graph::capture(function);
   auto plain = graph::capture(function, {.optimize = false});
   const Tensor x = noise({5, 4});
-  for (int i = 0; i < 2; ++i) EXPECT_TRUE(identical(step(x), plain(x)));
+  for (int i = 0; i < 3; ++i) EXPECT_TRUE(identical(step(x), plain(x)));
   EXPECT_EQ(kernels_of(step.explain(), 1), (Words{"linear", "fused"}));
   EXPECT_EQ(kernels_of(plain.explain(), 1), (Words{"exp", "matmul", "add", "relu", "mul", "add", "sigmoid"}));
 }

@@ -85,6 +85,15 @@ TEST(Graph, KeepsTheValuesThatConstantsHad) {
   EXPECT_TRUE(near(run(g, tensor({1., 2.})), tensor({11., 21.})));
 }
 
+TEST(Graph, OutlivesACallersMemory) {
+  Graph g;
+  std::vector<float> values{1, 2};
+  const Tensor y = g.input("x", {2}) * from_blob(values.data(), {2});
+  values = {0, 0};
+  g.output("y", y);
+  EXPECT_TRUE(near(run(g, tensor({3., 3.})), tensor({3., 6.})));
+}
+
 TEST(Graph, WritesInPlaceAsEagerCodeDoes) {
   Graph g;
   const Tensor x = g.input("x", {2, 2});
@@ -98,6 +107,7 @@ TEST(Graph, WritesInPlaceAsEagerCodeDoes) {
   const Session session(g, {.device = test_device()});
   for (int i = 0; i < 3; ++i) {
     const Tensor given = tensor({{1., 2.}, {3., 4.}});
+    session.explain({{"x", given}});
     const TensorDict got = session.run({{"x", given}});
     EXPECT_TRUE(near(got.at("before"), tensor({{2., 3.}, {4., 5.}})));
     EXPECT_TRUE(near(got.at("y"), tensor({{20., 30.}, {4., 5.}})));

@@ -138,7 +138,7 @@ TEST(RandomPrograms, RunInASession) {
     for (const Tensor& result : results_of(execute(program, inputs)))
       g.output(std::to_string(g.outputs().size()), result);
     const graph::Session session(g, {.device = test_device()});
-    for (int round = 0; round < 4; ++round) {
+    for (int round = 0; round < 5; ++round) {
       const Tensors eager = inputs_for(round);
       const Tensors given = inputs_for(round);
       Tensors got;
@@ -161,7 +161,7 @@ TEST(RandomPrograms, Replay) {
     const Tensor twin = state.clone();
     const Program program = program_from(drawn, [&] { return function({}, state.clone(), inputs_for(0)); });
     auto step = graph::capture([&](const Tensors& inputs) { return results_of(function(program, state, inputs)); });
-    for (int round = 0; round < 4; ++round) {
+    for (int round = 0; round < 5; ++round) {
       Tensors eager = inputs_for(round);
       Tensors given = inputs_for(round);
       require_same(step(given), results_of(function(program, twin, eager)), true, step.explain());
@@ -192,7 +192,7 @@ TEST(RandomPrograms, ReplayWithBackward) {
       return Tensors{loss.detach(), weight.grad(), weight};
     };
     auto step = graph::capture([&](const Tensors& inputs) { return train(w, inputs); });
-    for (int round = 0; round < 4; ++round) {
+    for (int round = 0; round < 5; ++round) {
       Tensors want;
       try {
         want = train(twin, inputs_for(round));

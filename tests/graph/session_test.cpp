@@ -255,6 +255,18 @@ TEST(Passes, FusePointwiseChains) {
   EXPECT_EQ(optimized({5}, lengthy), Words(3, "fused"));
 }
 
+TEST(PassesOnCpu, KeepOnlyTheLastOfAChainOfConstants) {
+  const Tensor c = ones({1 << 18});
+  const Session session = session_of({Dim("n"), 1}, [&](const Tensor& x) {
+    Tensor folded = c.to(x.device());
+    for (int i = 0; i < 10; ++i) folded = folded + 1;
+    return x * folded;
+  });
+  const std::size_t before = memory_stats().in_use;
+  for (const int rows : {1, 2}) session.explain({{"x", ones({rows, 1})}});
+  EXPECT_EQ(memory_stats().in_use - before, 1 << 20);
+}
+
 TEST(PassesOnCpu, ReuseMemoryAndPackWeightsOnce) {
   const Tensor w = randn({512, 512});
   const Session session = session_of({Dim("n"), 512}, [&](Tensor x) {

@@ -161,7 +161,7 @@ TEST_P(OpInGraphs, CapturedWithGradients) {
       EXPECT_TRUE(throws<NoDataError>([&] { step(each.draw(0).inputs()); }, {"cannot read", "captured at"}));
       return;
     }
-    for (const std::uint64_t number : {0, 1, 2, 3}) {
+    for (const std::uint64_t number : {0, 1, 2, 3, 4}) {
       const Trial eager = each.draw(number);
       const Trial trial = each.draw(number);
       const Tensors want = function(eager.inputs());

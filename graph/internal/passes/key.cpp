@@ -23,6 +23,7 @@ Key& Key::add(const Program& program, int value) {
   add_geometry(program.values[value]);
   const Buffer& buffer = program.buffer_of(value);
   if (buffer.role != Role::constant) return add('b').add(program.values[value].buffer);
+  if (buffer.origin != 0) return add('o').add(buffer.origin);
   const Storage* storage = buffer.memory.impl().storage;
   if (!buffer.device.is_cpu() || storage->bytes > kSmall) return add('s').add(storage);
   add('c').add(storage->bytes);

@@ -21,15 +21,17 @@ class Key {
     return *this;
   }
 
-  /// A small constant counts by its contents, a large one by its storage, and any other value by its buffer.
+  /// A constant counts by how a pass computed it, or else by its contents if small, or by its storage. Any other value
+  /// counts by its buffer.
   Key& add(const Program& program, int value);
+
+  void add_geometry(const Value& value);
 
   const std::string& bytes() const { return bytes_; }
 
  private:
   template <class T>
   void add_list(const PerAxis<T>& list);
-  void add_geometry(const Value& value);
 
   std::string bytes_;
 };

@@ -126,7 +126,7 @@ class ProductFuser {
     if (!is_constant(program_, term) || !is_constant(program_, weight) ||
         (bias != kAbsent && !is_constant(program_, bias)))
       return false;
-    const std::vector<Tensor> folded = pool_.get(Key().add('f').add(&op), program_, {weight, bias, term}, [&] {
+    const std::vector<Buffer> folded = pool_.get(Key().add('f').add(&op), program_, {weight, bias, term}, [&] {
       const Tensor c = program_.tensor_of(term).to(layer.device);
       Tensor w = program_.tensor_of(weight);
       if (op.name == "mul" || op.name == "div") {
@@ -166,7 +166,7 @@ void pack_weights(Program& program, ConstantPool& pool) {
     const Layout layout =
         weight.size(0) >= 16 || weight.size(0) >= weight.size(1) ? Layout::filters_last : Layout::contiguous;
     if (has_layout(weight, layout)) continue;
-    const std::vector<Tensor> packed = pool.get(Key().add('p'), program, {layer->inputs[kWeight]},
+    const std::vector<Buffer> packed = pool.get(Key().add('p'), program, {layer->inputs[kWeight]},
                                                 [&] { return std::vector{with_layout(weight, layout)}; });
     layer->inputs[kWeight] = program.add_constant(packed[0]);
     node = std::move(*layer);

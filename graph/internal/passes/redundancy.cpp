@@ -73,13 +73,9 @@ void fold_constants(Program& program, ConstantPool& pool) {
   const Usage usage(program);
   for (Node& node : program.nodes) {
     if (!has_own_outputs(program, usage, node) || !is_worth_folding(program, node)) continue;
-    const std::vector<Tensor> results =
+    const std::vector<Buffer> results =
         pool.get(Key(program, node), program, node.inputs, [&] { return evaluate(program, node); });
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      Buffer& buffer = program.buffer_of(node.outputs[i]);
-      buffer.role = Role::constant;
-      buffer.memory = results[i];
-    }
+    for (std::size_t i = 0; i < results.size(); ++i) program.buffer_of(node.outputs[i]) = results[i];
     node.op = nullptr;
   }
   sweep(program);
