@@ -1,6 +1,7 @@
 // A symbolic dim is an interned polynomial, so that expressions which are equal by algebra have equal codes.
 #include <reel/core/dim.h>
 
+#include <reel/core/internal/axes.h>
 #include <reel/core/internal/fail.h>
 
 #include <algorithm>
@@ -121,6 +122,15 @@ Dim detail::divide_dims(Dim a, Dim b) {
     quotient = quotient + DimAlgebra::intern({{remaining, coefficient / by_coefficient}});
   }
   return quotient;
+}
+
+bool detail::is_negative(Dim size) {
+  if (!size.is_symbolic()) return size < 0;
+  const auto is_negative_term = [](const auto& term) {
+    const auto is_quotient = [](const std::string& factor) { return factor.starts_with('('); };  // of any sign
+    return term.second < 0 && std::ranges::none_of(term.first, is_quotient);
+  };
+  return std::ranges::all_of(DimAlgebra::expand(size), is_negative_term);
 }
 
 std::string to_string(Dim dim) {

@@ -1,5 +1,6 @@
 #include <reel/core/indexing.h>
 
+#include <reel/core/internal/axes.h>
 #include <reel/core/internal/builtin.h>
 #include <reel/core/internal/geometry.h>
 #include <reel/core/internal/selection.h>
@@ -27,7 +28,10 @@ Tensor take_slice(const Tensor& x, int axis, const indexing::Slice& slice) {
   const Dim highest = size + lowest;
   const auto resolve = [&](const indexing::Bound& bound, Dim open) {
     if (!bound.given) return open;
-    const Dim at = !bound.value.is_symbolic() && bound.value < 0 ? bound.value + size : bound.value;
+    // A symbolic axis cannot clip a bound, other than one so far out that it stands for the end.
+    if (size.is_symbolic() && !bound.value.is_symbolic() && std::abs(bound.value.code()) >= INT32_MAX)
+      return bound.value < 0 ? lowest : highest;
+    const Dim at = detail::is_negative(bound.value) ? bound.value + size : bound.value;
     if (at.is_symbolic() || size.is_symbolic()) return at;
     return Dim(std::clamp<std::int64_t>(at, lowest, highest));
   };

@@ -1,6 +1,7 @@
 #include <reel/gpu/faults.h>
 
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/requirements.h>
 
 #include <bit>
 
@@ -28,6 +29,13 @@ void throw_fault(const Fault& fault) {
     }
     case FaultKind::nonzero_count:
       fail<ValueError>("nonzero: there are ", value, " such elements, not ", second, kLate);
+    case FaultKind::requirement: {
+      const auto dtype = static_cast<DType>(second & 0xff);
+      Scalar found = value;
+      if (dtype == float64) found = std::bit_cast<double>(value);
+      if (dtype == float32) found = std::bit_cast<float>(static_cast<std::uint32_t>(value));
+      detail::fail_requirement(second >> 8, found, third, kLate);
+    }
     default: fail<DeviceError>("the device's error word holds the unknown code ", static_cast<int>(fault.kind));
   }
 }

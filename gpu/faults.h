@@ -15,6 +15,7 @@ enum class FaultKind : std::int32_t {
   probability,          ///< the value's bits, the element, the value's size in bytes (4 or 8)
   target,               ///< likewise
   nonzero_count,        ///< how many there are, how many were expected
+  requirement,          ///< the value's bits, the Requirement above a byte with their dtype, the limit
 };
 
 /// The device's error word. The first fault stays.

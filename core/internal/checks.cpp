@@ -16,6 +16,7 @@ int axis_of(const char* who, std::int64_t axis, const Shape& shape) {
 
 void expect_fits(const char* who, Scalar value, DType dtype) {
   if (is_floating(dtype) || dtype == bool_ || (dtype == int64 && !is_floating(value.dtype()))) return;
+  if (value.is_symbolic()) return;
   const double values = std::ldexp(1.0, 8 * static_cast<int>(size_of(dtype)));
   const double lowest = dtype == uint8 ? 0 : -values / 2;
   const double whole = std::trunc(value.real());

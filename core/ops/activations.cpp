@@ -85,6 +85,51 @@ Tensor silu(const Tensor& x) {
   return rounded_once(x, [](const Tensor& v) { return v * sigmoid(v); });
 }
 
+Tensor gelu_tanh(const Tensor& x) {
+  // (1 + tanh(u)) / 2 is sigmoid(2 u), which keeps its digits far below 0.
+  constexpr double kScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return rounded_once(x, [](const Tensor& v) { return v * sigmoid(v * (kScale + kScale * 0.044715 * v * v)); });
+}
+
+Tensor selu(const Tensor& x) {
+  return rounded_once(x, [](const Tensor& v) { return 1.0507009873554805 * elu(v, 1.6732632423543772); });
+}
+
+Tensor mish(const Tensor& x) {
+  return rounded_once(x, [](const Tensor& v) { return v * tanh(softplus(v)); });
+}
+
+Tensor log_sigmoid(const Tensor& x) { return -softplus(x * -1.0); }
+
+Tensor softsign(const Tensor& x) {
+  return rounded_once(x, [](const Tensor& v) { return v / (1 + abs(v * 1.0)); });
+}
+
+Tensor hardtanh(const Tensor& x, double low, double high) {
+  if (!(low <= high)) fail<ValueError>("hardtanh: low must not exceed high, but they are ", low, " and ", high);
+  return clamp(x, low, high);
+}
+
+Tensor relu6(const Tensor& x) { return where(x >= 6, 6, relu(x)); }
+
+Tensor hardsigmoid(const Tensor& x) {
+  return rounded_once(x, [](const Tensor& v) { return relu6(v + 3.0) / 6; });
+}
+
+Tensor hardswish(const Tensor& x) {
+  return rounded_once(x, [](const Tensor& v) { return v * hardsigmoid(v); });
+}
+
+Tensor glu(const Tensor& x, std::int64_t axis) {
+  detail::expect_floating("glu", x);
+  const int at = detail::axis_of("glu", axis, x.shape());
+  const Dim size = x.ndim() == 0 ? Dim(1) : x.shape()[at];
+  if (!size.is_symbolic() && size % 2 != 0)
+    fail<ShapeError>("glu: axis ", axis, " of ", x.shape(), " must have an even size");
+  const Tensor wide = x.to(detail::widened(x.dtype()));
+  return (wide.narrow(at, 0, size / 2) * sigmoid(wide.narrow(at, size / 2, size - size / 2))).to(x.dtype());
+}
+
 Tensor softmax(const Tensor& x, std::int64_t axis) { return along_axis(op<"softmax">(), x, axis); }
 Tensor log_softmax(const Tensor& x, std::int64_t axis) { return along_axis(op<"log_softmax">(), x, axis); }
 

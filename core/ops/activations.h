@@ -19,6 +19,23 @@ Tensor softplus(const Tensor& x);
 Tensor sigmoid(const Tensor& x);
 Tensor tanh(const Tensor& x);
 
+/// gelu's approximation by tanh, which GPT-2 uses.
+Tensor gelu_tanh(const Tensor& x);
+Tensor selu(const Tensor& x);
+/// x * tanh(softplus(x)).
+Tensor mish(const Tensor& x);
+Tensor log_sigmoid(const Tensor& x);
+/// x / (1 + |x|).
+Tensor softsign(const Tensor& x);
+Tensor hardtanh(const Tensor& x, double low = -1, double high = 1);
+Tensor relu6(const Tensor& x);
+/// relu6(x + 3) / 6.
+Tensor hardsigmoid(const Tensor& x);
+/// x * hardsigmoid(x).
+Tensor hardswish(const Tensor& x);
+/// The first half of an axis, times the sigmoid of the second.
+Tensor glu(const Tensor& x, std::int64_t axis = -1);
+
 Tensor softmax(const Tensor& x, std::int64_t axis = -1);
 Tensor log_softmax(const Tensor& x, std::int64_t axis = -1);
 

@@ -1,6 +1,10 @@
 #include <reel/core/ops/arithmetic.h>
 
+#include <reel/core/internal/axes.h>
 #include <reel/core/internal/builtin.h>
+
+#include <cfloat>
+#include <cmath>
 
 namespace reel {
 
@@ -20,11 +24,11 @@ void pow_gradient(Backward& b) {
 
 // A bound must fit an integer tensor's dtype only on the side where it would be chosen.
 Tensor lower_bound(const char* who, Scalar value, const Tensor& x) {
-  return value.real() > 0 ? detail::candidate(who, value, x) : number(value, x);
+  return !value.is_symbolic() && value.real() > 0 ? detail::candidate(who, value, x) : number(value, x);
 }
 
 Tensor upper_bound(const char* who, Scalar value, const Tensor& x) {
-  return value.real() < 0 ? detail::candidate(who, value, x) : number(value, x);
+  return !value.is_symbolic() && value.real() < 0 ? detail::candidate(who, value, x) : number(value, x);
 }
 
 // `lost(a, b)` says where `a` was not chosen.
@@ -33,6 +37,25 @@ void extreme_gradient(Backward& b, Tensor (*lost)(const Tensor&, const Tensor&))
   for (const int i : {0, 1}) {
     if (b.needs(i)) b.set(i, where(lost(b.input(i), b.input(1 - i)), 0, share));
   }
+}
+
+double largest_finite(DType dtype) {
+  switch (dtype) {
+    case float16: return 0x1.ffcp15;
+    case bfloat16: return 0x1.fep127;
+    case float32: return FLT_MAX;
+    default: return DBL_MAX;
+  }
+}
+
+// The real and the imaginary parts.
+std::vector<Tensor> complex_parts(const Tensor& x, DType dtype) {
+  const Dim size = x.ndim() == 0 ? Dim(1) : x.shape()[-1];
+  if (!size.is_symbolic() && size % 2 != 0)
+    fail<ShapeError>("complex_mul: the last axis of ", x.shape(), " must hold pairs, and so have an even size");
+  Shape pairs = detail::resized(x.shape(), -1, size / 2);
+  pairs.push_back(2);
+  return unbind(x.to(dtype).reshape(pairs), -1);
 }
 
 }  // namespace
@@ -116,6 +139,7 @@ Tensor pow(const Tensor& base, const Tensor& exponent) { return apply(op<"pow">(
 Tensor pow(Scalar base, const Tensor& exponent) { return pow(number(base, exponent), exponent); }
 
 Tensor pow(const Tensor& base, Scalar exponent) {
+  if (exponent.is_symbolic()) return pow(base, number(exponent, base));
   if (base.dtype() >= float32) {
     if (exponent.real() == 2) return square(base);
     if (exponent.real() == 3) return square(base) * base;
@@ -127,6 +151,7 @@ Tensor pow(const Tensor& base, Scalar exponent) {
 }
 
 Tensor square(const Tensor& x) { return x.dtype() == bool_ ? x.to(int64) : x * x; }
+Tensor reciprocal(const Tensor& x) { return 1 / x; }
 Tensor abs(const Tensor& x) { return apply(op<"abs">(), {x}); }
 Tensor sign(const Tensor& x) { return apply(op<"sign">(), {x}); }
 Tensor maximum(const Tensor& a, const Tensor& b) { return apply(op<"maximum">(), {a, b}); }
@@ -136,8 +161,30 @@ Tensor minimum(const Tensor& a, Scalar b) { return minimum(a, upper_bound("minim
 
 Tensor clamp(const Tensor& x, std::optional<Scalar> low, std::optional<Scalar> high) {
   if (!low && !high) fail<ValueError>("clamp: needs a lower bound, an upper bound or both");
-  const Tensor raised = low ? where(x < *low, lower_bound("clamp", *low, x), x) : x;
-  return high ? where(raised > *high, upper_bound("clamp", *high, raised), raised) : raised;
+  const Tensor raised = low ? where(x <= *low, lower_bound("clamp", *low, x), x) : x;
+  return high ? where(raised >= *high, upper_bound("clamp", *high, raised), raised) : raised;
+}
+
+Tensor clamp(const Tensor& x, const Tensor& low, const Tensor& high) {
+  if (!low.defined() && !high.defined()) fail<ValueError>("clamp: needs a lower bound, an upper bound or both");
+  const Tensor raised = low.defined() ? maximum(x, low) : x;
+  return high.defined() ? minimum(raised, high) : raised;
+}
+
+Tensor nan_to_num(const Tensor& x, double nan, std::optional<double> positive_infinity,
+                  std::optional<double> negative_infinity) {
+  if (!is_floating(x.dtype())) return x.clone();
+  const double largest = largest_finite(x.dtype());
+  const Tensor capped = where(x == HUGE_VAL, positive_infinity.value_or(largest), where(isnan(x), nan, x));
+  return where(x == -HUGE_VAL, negative_infinity.value_or(-largest), capped);
+}
+
+Tensor complex_mul(const Tensor& a, const Tensor& b) {
+  const DType dtype = promote_types(a.dtype(), b.dtype());
+  const std::vector<Tensor> u = complex_parts(a, detail::widened(dtype));
+  const std::vector<Tensor> v = complex_parts(b, detail::widened(dtype));
+  broadcast_shapes(u[0].shape(), v[0].shape(), "complex_mul, counting pairs");
+  return stack({u[0] * v[0] - u[1] * v[1], u[0] * v[1] + u[1] * v[0]}, -1).flatten(-2).to(dtype);
 }
 
 }  // namespace reel

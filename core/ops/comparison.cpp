@@ -72,6 +72,7 @@ Tensor operator>=(Scalar a, const Tensor& b) { return comparable(a, b) >= b; }
 
 Tensor logical_and(const Tensor& a, const Tensor& b) { return apply(op<"logical_and">(), {a, b}); }
 Tensor logical_or(const Tensor& a, const Tensor& b) { return apply(op<"logical_or">(), {a, b}); }
+Tensor logical_xor(const Tensor& a, const Tensor& b) { return a.to(bool_) != b.to(bool_); }
 Tensor logical_not(const Tensor& x) { return x == 0; }
 
 Tensor operator&(const Tensor& a, const Tensor& b) {
@@ -82,6 +83,11 @@ Tensor operator&(const Tensor& a, const Tensor& b) {
 Tensor operator|(const Tensor& a, const Tensor& b) {
   for (const Tensor* x : {&a, &b}) expect_bool("operator|", *x, "use logical_or");
   return logical_or(a, b);
+}
+
+Tensor operator^(const Tensor& a, const Tensor& b) {
+  for (const Tensor* x : {&a, &b}) expect_bool("operator^", *x, "use logical_xor");
+  return a != b;
 }
 
 Tensor operator~(const Tensor& x) {

@@ -1,6 +1,7 @@
 #include <reel/core/ops/creation.h>
 
 #include <reel/core/internal/allocator.h>
+#include <reel/core/internal/axes.h>
 #include <reel/core/internal/builtin.h>
 #include <reel/core/internal/geometry.h>
 
@@ -40,6 +41,33 @@ void collect(const NestedList& list, const Shape& shape, int axis, std::vector<S
   }
   if (innermost) numbers.push_back(list.value());
   for (const NestedList& item : list) collect(item, shape, axis + 1, numbers);
+}
+
+Tensor symbolic_range(Scalar start, Scalar stop, Scalar step, const TensorOptions& options) {
+  const auto whole = [](Scalar value) -> Dim {
+    if (!is_floating(value.dtype())) return value.size();
+    if (!(std::abs(value.real()) < 0x1p60) || value.real() != std::floor(value.real()))
+      fail<NoDataError>("arange: beside a symbolic bound, the numbers must be whole, but one is ", value.real());
+    return static_cast<std::int64_t>(value.real());
+  };
+  const std::int64_t stride = whole(step);
+  if (stride == 0) fail<ValueError>("arange: the step must not be 0");
+  const Dim distance = stride > 0 ? whole(stop) - whole(start) : whole(start) - whole(stop);
+  const bool is_even = distance / stride * stride == distance;
+  const Dim count = is_even ? distance / std::abs(stride) : (distance - 1) / std::abs(stride) + 1;
+  const DType dtype = options.dtype.value_or(std::max({start.dtype(), stop.dtype(), step.dtype()}));
+  const Shape shape = {detail::is_negative(count) ? Dim(0) : count};
+  return detail::finish_creation(apply(op<"arange">(), {}, {shape, dtype, options.device, whole(start), stride}),
+                                 options);
+}
+
+// Counts from the nearer end, so that both are exact.
+Tensor symbolic_linspace(double start, double stop, Dim count, const TensorOptions& options) {
+  const DType dtype = options.dtype.value_or(float32);
+  const Tensor steps = arange(count, {.dtype = dtype == float64 ? float64 : float32, .device = options.device});
+  const Tensor share = steps / maximum(detail::number(count - 1, steps), 1);
+  const Tensor values = where(share < 0.5, start + share * (stop - start), stop - (1 - share) * (stop - start));
+  return detail::finish_creation(values.to(dtype), options);
 }
 
 }  // namespace
@@ -159,6 +187,7 @@ Tensor ones_like(const Tensor& model) { return full_like(model, 1); }
 Tensor arange(Scalar stop, const TensorOptions& options) { return arange(0, stop, 1, options); }
 
 Tensor arange(Scalar start, Scalar stop, Scalar step, const TensorOptions& options) {
+  if (start.is_symbolic() || stop.is_symbolic()) return symbolic_range(start, stop, step, options);
   const double steps = std::ceil((stop.real() - start.real()) / step.real());
   if (step.real() == 0 || std::isnan(steps) || std::abs(steps) > 0x1p60) {
     fail<ValueError>("arange: cannot count from ", start.real(), " to ", stop.real(), " in steps of ", step.real());
@@ -180,17 +209,18 @@ Tensor arange(Scalar start, Scalar stop, Scalar step, const TensorOptions& optio
       apply(op<"linspace">(), {}, {Shape{count}, dtype, options.device, start.real(), step.real(), last}), options);
 }
 
-Tensor linspace(double start, double stop, std::int64_t count, const TensorOptions& options) {
+Tensor linspace(double start, double stop, Dim count, const TensorOptions& options) {
+  if (count.is_symbolic()) return symbolic_linspace(start, stop, count, options);
   if (count < 0) fail<ValueError>("linspace: the count must not be negative, but is ", count);
-  const double step = count > 1 ? (stop - start) / static_cast<double>(count - 1) : 0;
+  const double step = count > 1 ? (stop - start) / static_cast<double>(count.code() - 1) : 0;
   const DType dtype = options.dtype.value_or(float32);
   return detail::finish_creation(
       apply(op<"linspace">(), {}, {Shape{count}, dtype, options.device, start, step, count > 1 ? stop : start}),
       options);
 }
 
-Tensor eye(std::int64_t size, const TensorOptions& options) {
-  if (size < 0) fail<ShapeError>("eye: the size must not be negative, but is ", size);
+Tensor eye(Dim size, const TensorOptions& options) {
+  if (detail::is_negative(size)) fail<ShapeError>("eye: the size must not be negative, but is ", size);
   const Tensor positions = arange(size, {.device = options.device});
   return detail::finish_creation((positions.unsqueeze(1) == positions).to(options.dtype.value_or(float32)), options);
 }

@@ -89,7 +89,7 @@ Tensor full_like(const Tensor& model, Scalar value);
 Tensor arange(Scalar stop, const TensorOptions& options = {});
 Tensor arange(Scalar start, Scalar stop, Scalar step = 1, const TensorOptions& options = {});
 /// `count` evenly spaced values, both ends included.
-Tensor linspace(double start, double stop, std::int64_t count, const TensorOptions& options = {});
-Tensor eye(std::int64_t size, const TensorOptions& options = {});
+Tensor linspace(double start, double stop, Dim count, const TensorOptions& options = {});
+Tensor eye(Dim size, const TensorOptions& options = {});
 
 }  // namespace reel

@@ -1,5 +1,6 @@
 #include <reel/core/ops/joining.h>
 
+#include <reel/core/internal/axes.h>
 #include <reel/core/internal/builtin.h>
 
 namespace reel {
@@ -51,6 +52,34 @@ Outputs decompose_cat(const Call& call) {
   return joined;
 }
 
+std::vector<Tensor> pieces_of(const Tensor& x, const std::vector<Dim>& sizes, std::int64_t axis) {
+  const int at = detail::existing_axis("split", axis, x);
+  Dim total = 0;
+  for (const Dim size : sizes) {
+    if (detail::is_negative(size)) fail<ValueError>("split: the sizes must not be negative, but one is ", size);
+    total = total + size;
+  }
+  if (total != x.shape()[at])
+    fail<ShapeError>("split: the sizes add up to ", total, ", which is not that of axis ", at, " of ", x.shape());
+  std::vector<Tensor> pieces;
+  Dim start = 0;
+  for (const Dim size : sizes) {
+    pieces.push_back(x.narrow(at, start, size));
+    start = start + size;
+  }
+  return pieces;
+}
+
+// `count` pieces, of which the last takes what the others leave.
+std::vector<Tensor> pieces_of(const Tensor& x, std::int64_t count, Dim size, std::int64_t axis) {
+  std::vector<Dim> sizes(count, size);
+  sizes.back() = x.shape()[axis] - size * (count - 1);
+  return pieces_of(x, sizes, axis);
+}
+
+// Rounds up, in a form that stays simple for a symbolic multiple.
+Dim parts_in(Dim whole, Dim part) { return whole / part * part == whole ? whole / part : (whole - 1) / part + 1; }
+
 }  // namespace
 
 std::vector<Op> detail::joining_ops() {
@@ -79,6 +108,34 @@ Tensor stack(const std::vector<Tensor>& tensors, std::int64_t axis) {
     slices.push_back(tensor.unsqueeze(axis));
   }
   return cat(slices, axis);
+}
+
+std::vector<Tensor> split(const Tensor& x, Dim size, std::int64_t axis) {
+  const Dim whole = x.shape()[detail::existing_axis("split", axis, x)];
+  if (detail::is_negative(size) || (size == 0 && whole != 0))
+    fail<ValueError>("split: cannot cut ", x.shape(), " into pieces of size ", size);
+  return pieces_of(x, whole == 0 ? Dim(1) : parts_in(whole, size), size, axis);
+}
+
+std::vector<Tensor> split(const Tensor& x, const std::vector<std::int64_t>& sizes, std::int64_t axis) {
+  return pieces_of(x, {sizes.begin(), sizes.end()}, axis);
+}
+
+std::vector<Tensor> split(const Tensor& x, std::initializer_list<Dim> sizes, std::int64_t axis) {
+  return pieces_of(x, sizes, axis);
+}
+
+std::vector<Tensor> chunk(const Tensor& x, std::int64_t count, std::int64_t axis) {
+  const Dim whole = x.shape()[detail::existing_axis("chunk", axis, x)];
+  if (count < 1) fail<ValueError>("chunk: the count must be at least 1, but is ", count);
+  const Dim size = parts_in(whole, count);
+  return whole.is_symbolic() || whole == 0 ? pieces_of(x, count, size, axis) : split(x, size, axis);
+}
+
+std::vector<Tensor> unbind(const Tensor& x, std::int64_t axis) {
+  std::vector<Tensor> slices(x.size(detail::existing_axis("unbind", axis, x)));
+  for (std::size_t i = 0; i < slices.size(); ++i) slices[i] = x.select(axis, static_cast<std::int64_t>(i));
+  return slices;
 }
 
 }  // namespace reel

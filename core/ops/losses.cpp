@@ -155,7 +155,7 @@ struct RowLosses {
 
 RowLosses soft_losses(const Rows& rows, const Tensor& class_weight, double smoothing) {
   Tensor target = wide(rows.target);
-  if (smoothing != 0) target = target * (1 - smoothing) + smoothing / static_cast<double>(target.size(1));
+  if (smoothing != 0) target = target * (1 - smoothing) + full_like(target, smoothing) / target.shape()[1];
   return {row_losses(wide(rows.scores), class_weight.defined() ? target * class_weight : target, true)};
 }
 

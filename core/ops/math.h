@@ -18,4 +18,21 @@ Tensor sin(const Tensor& x);
 Tensor cos(const Tensor& x);
 Tensor erf(const Tensor& x);
 
+/// These are exact at whole powers of the base.
+Tensor log2(const Tensor& x);
+Tensor log10(const Tensor& x);
+
+Tensor tan(const Tensor& x);
+Tensor asin(const Tensor& x);
+Tensor acos(const Tensor& x);
+Tensor atan(const Tensor& x);
+/// The angle of the point (x, y), from -pi to pi.
+Tensor atan2(const Tensor& y, const Tensor& x);
+
+Tensor sinh(const Tensor& x);
+Tensor cosh(const Tensor& x);
+Tensor asinh(const Tensor& x);
+Tensor acosh(const Tensor& x);
+Tensor atanh(const Tensor& x);
+
 }  // namespace reel

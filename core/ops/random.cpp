@@ -1,6 +1,8 @@
 #include <reel/core/ops/random.h>
 
+#include <reel/core/internal/axes.h>
 #include <reel/core/internal/builtin.h>
+#include <reel/core/internal/generator.h>
 #include <reel/core/internal/trace.h>
 #include <reel/core/internal/worker.h>
 
@@ -12,6 +14,7 @@
 
 namespace reel {
 
+using detail::next_key;
 using detail::op;
 
 namespace {
@@ -29,16 +32,8 @@ Generators& generators() {
 
 constinit thread_local const Tensor* local_generator = nullptr;
 
-void expect_state(const Call& call) {
-  const Tensor& state = call.input(0);
-  if (state.dtype() != int64 || state.shape() != Shape{2} || !state.is_contiguous()) {
-    fail<ValueError>(call.op.name, ": a generator's state is a contiguous int64 [2], but got ", state.dtype(), " ",
-                     state.shape());
-  }
-}
-
 void infer_draw(const Call& call, Outputs& out) {
-  expect_state(call);
+  detail::expect_key(call);
   out.add(call.attrs[0].shape(), call.attrs[1].dtype());
 }
 
@@ -51,16 +46,27 @@ void infer_real_draw(const Call& call, Outputs& out) {
 
 void infer_randint(const Call& call, Outputs& out) {
   infer_draw(call, out);
+  if (call.attrs[3].dim().is_symbolic()) return;
   const std::int64_t low = call.attrs[2].integer();
   const std::int64_t high = call.attrs[3].integer();
   if (low >= high) fail<ValueError>("randint: low must be less than high, but they are ", low, " and ", high);
   for (const std::int64_t end : {low, high - 1}) detail::expect_fits("randint", end, out[0].dtype());
 }
 
-// A copy of the device's state, which moves on by one draw. Each op that draws is a pure function of this key.
-Tensor next_key(Device device) { return apply(op<"next_key">(), {generator_state(device)}); }
-
 }  // namespace
+
+void detail::expect_key(const Call& call) {
+  const Tensor& state = call.input(0);
+  if (state.dtype() != int64 || state.shape() != Shape{2} || !state.is_contiguous()) {
+    fail<ValueError>(call.op.name, ": a generator's state is a contiguous int64 [2], but got ", state.dtype(), " ",
+                     state.shape());
+  }
+}
+
+Tensor detail::next_key(const Shape& shape, Device device) {
+  const bool is_traced = std::ranges::any_of(shape, &Dim::is_symbolic);
+  return apply(op<"next_key">(), {generator_state(is_traced ? Device(DeviceType::meta) : device)});
+}
 
 std::vector<Op> detail::random_ops() {
   const AttrSpec shape{"shape", kShape};
@@ -70,7 +76,7 @@ std::vector<Op> detail::random_ops() {
        .inputs = 1,
        .infer =
            [](const Call& call, Outputs& out) {
-             expect_state(call);
+             expect_key(call);
              out.add({2}, int64);
            },
        .mutates = [](int /*input*/) { return true; }},
@@ -107,36 +113,31 @@ Tensor generator_state(Device device) {
 
 Tensor rand(const Shape& shape, const TensorOptions& options) {
   return detail::finish_creation(
-      apply(op<"rand">(), {next_key(options.device)}, {shape, options.dtype.value_or(float32)}), options);
+      apply(op<"rand">(), {next_key(shape, options.device)}, {shape, options.dtype.value_or(float32)}), options);
 }
 
 Tensor randn(const Shape& shape, const TensorOptions& options) {
   return detail::finish_creation(
-      apply(op<"randn">(), {next_key(options.device)}, {shape, options.dtype.value_or(float32)}), options);
+      apply(op<"randn">(), {next_key(shape, options.device)}, {shape, options.dtype.value_or(float32)}), options);
 }
 
-Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, const TensorOptions& options) {
+Tensor rand_like(const Tensor& model) { return rand(model.shape(), {model.dtype(), model.device()}); }
+Tensor randn_like(const Tensor& model) { return randn(model.shape(), {model.dtype(), model.device()}); }
+
+Tensor randint(std::int64_t low, Dim high, const Shape& shape, const TensorOptions& options) {
   const DType dtype = options.dtype.value_or(int64);
-  return detail::finish_creation(apply(op<"randint">(), {next_key(options.device)}, {shape, dtype, low, high}),
-                                 options);
+  const Tensor key = next_key(shape, high.is_symbolic() ? Device(DeviceType::meta) : options.device);
+  return detail::finish_creation(apply(op<"randint">(), {key}, {shape, dtype, low, high}), options);
 }
 
-Tensor randint(std::int64_t high, const Shape& shape, const TensorOptions& options) {
-  return randint(0, high, shape, options);
-}
+Tensor randint(Dim high, const Shape& shape, const TensorOptions& options) { return randint(0, high, shape, options); }
 
-Tensor randperm(std::int64_t count, const TensorOptions& options) {
-  if (count < 0) fail<ValueError>("randperm: the count must not be negative, but is ", count);
+Tensor randperm(Dim count, const TensorOptions& options) {
+  if (detail::is_negative(count)) fail<ValueError>("randperm: the count must not be negative, but is ", count);
   const DType dtype = options.dtype.value_or(int64);
-  detail::expect_fits("randperm", std::max<std::int64_t>(count - 1, 0), dtype);
-  if (options.device.is_meta()) return empty({count}, {.dtype = dtype, .device = options.device});
-  // A Fisher-Yates shuffle is sequential, so the host does it, with draws from the device's own generator.
-  const Tensor draws = randint(INT64_MAX, {count}, {.device = options.device}).to(Device());
-  const Tensor order = arange(count);
-  auto* items = order.data<std::int64_t>();
-  const auto* draw = draws.data<std::int64_t>();
-  for (std::int64_t i = 1; i < count; ++i) std::swap(items[i], items[draw[i] % (i + 1)]);
-  return detail::finish_creation(order.to(dtype).to(options.device), options);
+  if (count != 0) detail::expect_fits("randperm", count - 1, dtype);
+  // With 63 bits each, two draws are too seldom equal for the stable order to show.
+  return detail::finish_creation(argsort(randint(INT64_MAX, {count}, {.device = options.device})).to(dtype), options);
 }
 
 Tensor dropout(const Tensor& x, double p, bool training) {

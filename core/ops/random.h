@@ -18,11 +18,14 @@ Tensor generator_state(Device device = {});
 Tensor rand(const Shape& shape, const TensorOptions& options = {});
 /// Standard normal.
 Tensor randn(const Shape& shape, const TensorOptions& options = {});
+/// The same with `model`'s shape, dtype and device.
+Tensor rand_like(const Tensor& model);
+Tensor randn_like(const Tensor& model);
 /// Uniform integers from `low` up to but not including `high`; int64 by default.
-Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape, const TensorOptions& options = {});
-Tensor randint(std::int64_t high, const Shape& shape, const TensorOptions& options = {});
+Tensor randint(std::int64_t low, Dim high, const Shape& shape, const TensorOptions& options = {});
+Tensor randint(Dim high, const Shape& shape, const TensorOptions& options = {});
 /// The integers below `count`, shuffled.
-Tensor randperm(std::int64_t count, const TensorOptions& options = {});
+Tensor randperm(Dim count, const TensorOptions& options = {});
 
 /// Zeroes each element with probability `p` and scales the rest by 1 / (1 - p). Returns `x` if not `training`.
 Tensor dropout(const Tensor& x, double p = 0.5, bool training = true);

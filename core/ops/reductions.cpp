@@ -1,8 +1,10 @@
 #include <reel/core/ops/reductions.h>
 
+#include <reel/core/internal/axes.h>
 #include <reel/core/internal/builtin.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace reel {
 
@@ -94,6 +96,36 @@ ValuesAndIndices first_extreme(const Op& find, const Tensor& x, std::int64_t axi
   return keepdim ? ValuesAndIndices{values, indices} : ValuesAndIndices{values.squeeze(axis), indices.squeeze(axis)};
 }
 
+// Composed reductions compute half precision in float32.
+Tensor wide_floats(const char* who, const Tensor& x, const Ints& axes) {
+  detail::expect_floating(who, x);
+  mask_of(who, x, axes);
+  return x.to(detail::widened(x.dtype()));
+}
+
+Tensor variance(const Tensor& x, const Ints& axes, const VarianceOptions& options) {
+  const Dim count = reduced_count(x.shape(), mask_of("var", x, axes)) - options.correction;
+  const Tensor squares = sum(square(x - mean(x, axes, true)), axes, options.keepdim);
+  if (count.is_symbolic()) return squares / maximum(detail::number(count, x), 0);
+  return squares / std::max<std::int64_t>(count, 0);
+}
+
+// A power whose slope at 0 is infinite, with the gradient 0 there instead.
+Tensor tamed_power(const Tensor& x, double exponent) {
+  const Tensor is_zero = x == 0;
+  const Tensor rest = where(is_zero, 1, x);
+  return where(is_zero, exponent > 0 ? 0 : HUGE_VAL, exponent == 0.5 ? sqrt(rest) : pow(rest, exponent));
+}
+
+Tensor wide_norm(const Tensor& x, double p, const Ints& axes, bool keepdim) {
+  if (std::isnan(p)) fail<ValueError>("norm: the order is NaN");
+  if (p == 2) return tamed_power(sum(square(x), axes, keepdim), 0.5);
+  if (p == 0) return sum(where(isnan(x), 1, abs(sign(x))), axes, keepdim);
+  if (p == 1) return sum(abs(x), axes, keepdim);
+  if (std::isinf(p)) return p > 0 ? amax(abs(x), axes, keepdim) : amin(abs(x), axes, keepdim);
+  return tamed_power(sum(p < 2 ? tamed_power(abs(x), p) : pow(abs(x), p), axes, keepdim), 1 / p);
+}
+
 }  // namespace
 
 std::vector<Op> detail::reduction_ops() {
@@ -142,12 +174,52 @@ Tensor all(const Tensor& x, const Ints& axes, bool keepdim) {
   return apply(op<"sum">(), {x == 0}, {mask_of("all", x, axes), keepdim}) == 0;
 }
 
+Tensor count_nonzero(const Tensor& x, const Ints& axes, bool keepdim) {
+  return apply(op<"sum">(), {x.to(bool_)}, {mask_of("count_nonzero", x, axes), keepdim});
+}
+
 Tensor var(const Tensor& x, const Ints& axes, const VarianceOptions& options) {
-  detail::expect_floating("var", x);
-  const std::int64_t count = reduced_count(x.shape(), mask_of("var", x, axes));
-  const Tensor wide = x.to(detail::widened(x.dtype()));
-  const Tensor squares = sum(square(wide - mean(wide, axes, true)), axes, options.keepdim);
-  return (squares / std::max<std::int64_t>(count - options.correction, 0)).to(x.dtype());
+  return variance(wide_floats("var", x, axes), axes, options).to(x.dtype());
+}
+
+Tensor stddev(const Tensor& x, const Ints& axes, const VarianceOptions& options) {
+  return tamed_power(variance(wide_floats("stddev", x, axes), axes, options), 0.5).to(x.dtype());
+}
+
+// The last of the running products, with the reduced axes joined into one.
+Tensor prod(const Tensor& x, const Ints& axes, bool keepdim) {
+  const std::uint32_t mask = mask_of("prod", x, axes);
+  Ints order;
+  for (const bool is_reduced : {false, true}) {
+    for (int axis = 0; axis < x.ndim(); ++axis) {
+      if (((mask & bit(axis)) != 0) == is_reduced) order.push_back(axis);
+    }
+  }
+  const Dim count = reduced_count(x.shape(), mask);
+  Shape joined = reduced_shape(x.shape(), mask, false);
+  joined.push_back(count);
+  Tensor rows = x.permute(order).reshape(joined);
+  if (count.is_symbolic() || count == 0) rows = detail::padded(rows, joined.size() - 1, 1, 0, 1);
+  return cumprod(rows, -1).select(-1, -1).clone().reshape(reduced_shape(x.shape(), mask, keepdim));
+}
+
+Tensor logsumexp(const Tensor& x, const Ints& axes, bool keepdim) {
+  const DType dtype = is_floating(x.dtype()) ? x.dtype() : float32;
+  const Tensor wide = x.to(detail::widened(dtype));
+  if (reduced_count(x.shape(), mask_of("logsumexp", x, axes)) == 0) return log(sum(wide, axes, keepdim)).to(dtype);
+  const Tensor greatest = amax(wide.detach(), axes, true);
+  const Tensor shift = where(isfinite(greatest), greatest, 0);
+  const Tensor rest = log(sum(exp(wide - shift), axes, keepdim));
+  return (rest + shift.reshape(rest.shape())).to(dtype);
+}
+
+Tensor norm(const Tensor& x, double p, const Ints& axes, bool keepdim) {
+  return wide_norm(wide_floats("norm", x, axes), p, axes, keepdim).to(x.dtype());
+}
+
+Tensor normalize(const Tensor& x, double p, std::int64_t axis, double eps) {
+  const Tensor wide = wide_floats("normalize", x, axis);
+  return (wide / clamp(wide_norm(wide, p, axis, true), eps)).to(x.dtype());
 }
 
 Tensor sum_to(const Tensor& x, const Shape& shape) {

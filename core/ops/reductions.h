@@ -18,6 +18,17 @@ struct VarianceOptions {
   bool keepdim = false;
 };
 Tensor var(const Tensor& x, const Ints& axes = {}, const VarianceOptions& options = {});
+/// The standard deviation, which PyTorch calls `std`. Where it is 0, so is the gradient.
+Tensor stddev(const Tensor& x, const Ints& axes = {}, const VarianceOptions& options = {});
+
+/// Integers and bools give int64. The gradient is right at zeros too.
+Tensor prod(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
+/// log(sum(exp(x))), without overflow.
+Tensor logsumexp(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
+/// The vector norm of order `p`, which may be 0, negative or infinite. Where it is 0, so is the gradient.
+Tensor norm(const Tensor& x, double p = 2, const Ints& axes = {}, bool keepdim = false);
+/// `x` divided by its norm along an axis, or by `eps` if that is larger.
+Tensor normalize(const Tensor& x, double p = 2, std::int64_t axis = 1, double eps = 1e-12);
 
 /// NaN wins, and tied elements share the gradient evenly.
 Tensor amax(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
@@ -42,6 +53,7 @@ Tensor argmin(const Tensor& x, std::int64_t axis, bool keepdim = false);
 
 Tensor any(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
 Tensor all(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
+Tensor count_nonzero(const Tensor& x, const Ints& axes = {}, bool keepdim = false);
 
 /// Undoes broadcasting: sums over the axes along which `shape` would be expanded to `x`'s.
 Tensor sum_to(const Tensor& x, const Shape& shape);

@@ -1,11 +1,14 @@
 #include <reel/core/ops/selection.h>
 
+#include <reel/core/internal/axes.h>
 #include <reel/core/internal/builtin.h>
 #include <reel/core/internal/geometry.h>
+#include <reel/core/internal/requirements.h>
 #include <reel/core/internal/selection.h>
 
 namespace reel {
 
+using detail::existing_axis;
 using detail::op;
 
 namespace {
@@ -67,7 +70,7 @@ Tensor survivors(const Shape& whole, const std::vector<Tensor>& positions) {
   const TensorOptions ids{.dtype = int64, .device = positions[0].device()};
   Shape indexed;
   for (std::size_t axis = 0; axis < positions.size(); ++axis) indexed.push_back(whole[static_cast<int>(axis)]);
-  const Tensor writers = arange(positions[0].numel(), ids).reshape(positions[0].shape());
+  const Tensor writers = arange(numel(positions[0].shape()), ids).reshape(positions[0].shape());
   Tensor survived = detail::take(put(zeros(indexed, ids), positions, writers, false), positions) == writers;
   for (int axis = indexed.size(); axis < whole.size(); ++axis) survived = survived.unsqueeze(-1);
   return survived;
@@ -87,9 +90,46 @@ void infer_nonzero(const Call& call, Outputs& out) {
   out.add({call.attrs[0].dim(), call.input(0).ndim()}, int64);
 }
 
-int indexed_axis(const char* who, const Tensor& x, std::int64_t axis) {
-  if (x.ndim() == 0) fail<ShapeError>(who, ": a tensor of shape [] has no axis");
-  return detail::axis_of(who, axis, x.shape());
+// For each of `positions`, which run along one axis, its coordinates in `x` along all of them.
+std::vector<Tensor> coordinates_of(const char* who, const Tensor& x, std::int64_t axis, const Tensor& positions) {
+  const int at = existing_axis(who, axis, x);
+  const Tensor moved = detail::broadcast_positions(who, {positions}, x.device())[0];
+  std::vector<Tensor> coordinates;
+  for (int other = 0; other < x.ndim(); ++other) {
+    if (moved.ndim() != x.ndim() || (other != at && detail::exceeds(moved.shape()[other], x.shape()[other]))) {
+      fail<ShapeError>(who, ": positions ", moved.shape(), " do not fit ", x.shape(),
+                       "\n  they need as many axes, and none larger except axis ", at);
+    }
+    coordinates.push_back(other == at ? moved : detail::positions_along(moved, other).expand(moved.shape()));
+  }
+  return coordinates;
+}
+
+Tensor scattered(const char* who, const Tensor& x, std::int64_t axis, const Tensor& positions, Tensor values,
+                 bool accumulate) {
+  const std::vector<Tensor> coordinates = coordinates_of(who, x, axis, positions);
+  detail::expect_same_dtype(who, x, values);
+  const Shape given = values.shape();
+  for (int each = 0; each < x.ndim(); ++each) {
+    const Dim size = positions.shape()[each];
+    if (given.size() != x.ndim() || detail::exceeds(size, given[each])) {
+      fail<ShapeError>(who, ": the values ", given, " do not cover the positions ", positions.shape(),
+                       "\n  they need as many axes, and none smaller");
+    }
+    if (size != given[each]) values = values.narrow(each, 0, size);
+  }
+  return put(x, coordinates, values, accumulate);
+}
+
+void expect_mask(const char* who, const Tensor& mask) {
+  if (mask.dtype() != bool_) fail<DTypeError>(who, ": the mask must be bool, but is ", mask.dtype());
+}
+
+// The number that `dtype` would store, of a kind that does not promote it.
+Scalar as_element(const char* who, Scalar value, DType dtype) {
+  detail::expect_fits(who, value, dtype);
+  if (dtype == bool_) return value.real() != 0;
+  return is_floating(value.dtype()) && !is_floating(dtype) ? static_cast<std::int64_t>(value.real()) : value;
 }
 
 }  // namespace
@@ -140,25 +180,56 @@ void detail::put_into(const Tensor& x, const std::vector<Tensor>& positions, con
 }
 
 Tensor index_select(const Tensor& x, std::int64_t axis, const Tensor& positions) {
-  const int at = indexed_axis("index_select", x, axis);
+  const int at = existing_axis("index_select", axis, x);
   detail::expect_rank("index_select", "the positions", positions, 1, "a vector");
   const std::vector<Tensor> ids = detail::broadcast_positions("index_select", {positions}, x.device());
   return at == 0 ? detail::take(x, ids) : detail::take(x.transpose(0, at), ids).transpose(0, at);
 }
 
 Tensor gather(const Tensor& x, std::int64_t axis, const Tensor& positions) {
-  const int at = indexed_axis("gather", x, axis);
-  std::vector<Tensor> coordinates;
-  for (int other = 0; other < x.ndim(); ++other) {
-    if (positions.ndim() != x.ndim() || (other != at && positions.size(other) > x.size(other))) {
-      fail<ShapeError>("gather: positions ", positions.shape(), " do not fit ", x.shape(),
-                       "\n  they need as many axes, and none larger except axis ", at);
-    }
-    Shape along = positions.shape();
-    for (int i = 0; i < along.size(); ++i) along[i] = i == other ? along[i] : Dim(1);
-    coordinates.push_back(other == at ? positions : arange(along[other], {.device = x.device()}).reshape(along));
-  }
-  return detail::take(x, detail::broadcast_positions("gather", coordinates, x.device()));
+  return detail::take(x, coordinates_of("gather", x, axis, positions));
+}
+
+Tensor scatter(const Tensor& x, std::int64_t axis, const Tensor& positions, const Tensor& values) {
+  return scattered("scatter", x, axis, positions, values, false);
+}
+
+Tensor scatter(const Tensor& x, std::int64_t axis, const Tensor& positions, Scalar value) {
+  detail::expect_fits("scatter", value, x.dtype());
+  return scatter(x, axis, positions, full(positions.shape(), value, {.dtype = x.dtype(), .device = x.device()}));
+}
+
+Tensor scatter_add(const Tensor& x, std::int64_t axis, const Tensor& positions, const Tensor& values) {
+  return scattered("scatter_add", x, axis, positions, values, true);
+}
+
+Tensor index_add(const Tensor& x, std::int64_t axis, const Tensor& positions, const Tensor& values) {
+  const int at = existing_axis("index_add", axis, x);
+  detail::expect_rank("index_add", "the positions", positions, 1, "a vector");
+  detail::expect_shape("index_add", "the values", values, detail::resized(x.shape(), at, positions.shape()[0]));
+  detail::expect_same_dtype("index_add", x, values);
+  const std::vector<Tensor> ids = detail::broadcast_positions("index_add", {positions}, x.device());
+  return put(x.transpose(0, at), ids, values.transpose(0, at), true).transpose(0, at);
+}
+
+Tensor masked_fill(const Tensor& x, const Tensor& mask, Scalar value) {
+  expect_mask("masked_fill", mask);
+  broadcast_shapes(x.shape(), mask.shape(), "masked_fill");
+  return where(mask, as_element("masked_fill", value, x.dtype()), x);
+}
+
+Tensor masked_select(const Tensor& x, const Tensor& mask, SourceLine line) {
+  expect_mask("masked_select", mask);
+  const Shape shape = broadcast_shapes(x.shape(), mask.shape(), "masked_select");
+  return index_select(x.expand(shape).flatten(), 0, nonzero(mask.expand(shape).flatten(), line).squeeze(1));
+}
+
+Tensor one_hot(const Tensor& labels, Dim classes) {
+  if (is_floating(labels.dtype()))
+    fail<DTypeError>("one_hot: labels must be integers, but are ", labels.dtype(), "; convert them with to(int64)");
+  if (classes == 0 || detail::is_negative(classes)) fail<ValueError>("one_hot: cannot have ", classes, " classes");
+  detail::require((labels >= 0) & (labels < classes), labels, detail::Requirement::class_in_range, classes);
+  return (labels.unsqueeze(-1) == arange(classes, {.device = labels.device()})).to(int64);
 }
 
 Tensor index_put(const Tensor& x, const std::vector<Tensor>& positions, const Tensor& values, bool accumulate) {

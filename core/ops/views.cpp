@@ -1,4 +1,5 @@
 // Ops that share their input's memory, and the two that scatter their gradients.
+#include <reel/core/internal/axes.h>
 #include <reel/core/internal/builtin.h>
 #include <reel/core/internal/geometry.h>
 
@@ -83,11 +84,10 @@ Shape sliced_shape(const Call& call, const Shape& whole) {
   const std::int64_t axis = call.attrs[0].integer();
   const Dim start = call.attrs[1].dim();
   const Dim count = call.attrs[2].dim();
-  const Dim last = count == 0 ? start : start + (count - 1) * call.attrs[3].integer();
+  const Dim last = start + (count - 1) * call.attrs[3].integer();
   const Dim size = whole[axis];
-  if (!start.is_symbolic() && !last.is_symbolic() && !size.is_symbolic() &&
-      (count < 0 || std::min(start.code(), last.code()) < 0 ||
-       std::max(start.code(), last.code()) >= size + (count == 0 ? 1 : 0))) {
+  if (count != 0 && !start.is_symbolic() && !last.is_symbolic() && !size.is_symbolic() &&
+      (count < 0 || std::min(start.code(), last.code()) < 0 || std::max(start.code(), last.code()) >= size)) {
     fail<IndexError>("slice: ", count, " elements from position ", start, " are out of range for axis ", axis, " of ",
                      whole);
   }
@@ -326,7 +326,7 @@ Tensor Tensor::narrow(std::int64_t axis, Dim start, Dim length) const {
   const int at = axis_of("narrow", axis, shape());
   if (ndim() == 0) fail<ShapeError>("narrow: a tensor of shape [] has no axis");
   const Dim size = shape()[at];
-  const Dim from = !start.is_symbolic() && start < 0 ? start + size : start;
+  const Dim from = detail::is_negative(start) ? start + size : start;
   const Dim spare = size - from - length;
   const auto is_negative = [](Dim value) { return !value.is_symbolic() && value < 0; };
   if (is_negative(from) || is_negative(length) || is_negative(spare)) {

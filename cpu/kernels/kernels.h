@@ -12,14 +12,18 @@ namespace reel::cpu {
 
 void register_convolution();
 void register_copies();
+void register_distributions();
 void register_fused();
 void register_pointwise();
 void register_pooling();
 void register_products();
 void register_random();
 void register_reductions();
+void register_requirements();
+void register_scans();
 void register_selection();
 void register_softmax();
+void register_sorting();
 void register_updates();
 
 inline void add_kernel(const char* op, const Kernel& kernel) { set_kernel(op, DeviceType::cpu, kernel); }

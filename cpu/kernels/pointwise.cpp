@@ -4,6 +4,7 @@
 #include <reel/cpu/kernels/kernels.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <optional>
 
@@ -31,6 +32,66 @@ Word integer_power(Integer base, Integer exponent) {
   return result;
 }
 
+// An integer remainder by -1 can overflow, and one by 0 would end the process.
+Integer truncated_remainder(Integer a, Integer b) { return b == 0 || b == -1 ? 0 : a % b; }
+template <std::floating_point T>
+T truncated_remainder(T a, T b) {
+  return std::fmod(a, b);
+}
+
+template <class T>
+bool signs_differ(T rest, T b) {
+  return rest != 0 && (rest < 0) != (b < 0);
+}
+
+template <class T>
+T floored_remainder(T a, T b) {
+  const T rest = truncated_remainder(a, b);
+  return signs_differ(rest, b) ? rest + b : rest;
+}
+
+// Rounding down a / b would miss where that has been rounded up to a whole number.
+template <class T>
+T floored_quotient(T a, T b) {
+  const T rest = truncated_remainder(a, b);
+  const T below = signs_differ(rest, b) ? 1 : 0;
+  if constexpr (std::is_integral_v<T>) {
+    return b == 0 || b == -1 ? static_cast<T>(Word(a) * b) : a / b - below;
+  } else {
+    if (b == 0) return a / b;
+    const T quotient = std::nearbyint((a - rest) / b) - below;
+    return quotient == 0 ? std::copysign(T{0}, a / b) : quotient;
+  }
+}
+
+template <class T, auto Function, int Inputs>
+void library_loop(void* out, const void* const* in, Integer count) {
+  for (Integer i = 0; i < count; ++i)
+    static_cast<T*>(out)[i] = Function(static_cast<const T*>(in[0])[i], static_cast<const T*>(in[Inputs - 1])[i]);
+}
+
+template <auto Function, int Inputs>
+simd::PointwiseLoops library_loops(const char* op) {
+  return {op, library_loop<float, Function, Inputs>, library_loop<double, Function, Inputs>};
+}
+
+#define REEL_LIBRARY(op, inputs, formula) \
+  library_loops<[](auto x, [[maybe_unused]] auto y) { return formula; }, inputs>(op)
+
+// Those that have no SIMD loop rest on the C library. Highway's log2 and log10 are not exact at powers of the base.
+std::vector<simd::PointwiseLoops> floating_loops() {
+  std::vector<simd::PointwiseLoops> loops = {
+      REEL_LIBRARY("log2", 1, std::log2(x)),
+      REEL_LIBRARY("log10", 1, std::log10(x)),
+      REEL_LIBRARY("atan2", 2, std::atan2(x, y)),
+      REEL_LIBRARY("floor_divide", 2, floored_quotient(x, y)),
+      REEL_LIBRARY("remainder", 2, floored_remainder(x, y)),
+      REEL_LIBRARY("fmod", 2, truncated_remainder(x, y)),
+  };
+  loops.insert(loops.end(), simd::loaded->pointwise.begin(), simd::loaded->pointwise.end());
+  return loops;
+}
+
 #define REEL_INTEGER(op, inputs, formula) \
   {op, integer_loop<[](Integer x, [[maybe_unused]] Integer y, [[maybe_unused]] Integer z) { return formula; }, inputs>}
 
@@ -40,6 +101,13 @@ std::map<std::string, simd::Loop> integer_loops() {
       REEL_INTEGER("sub", 2, Word(x) - Word(y)),
       REEL_INTEGER("mul", 2, Word(x) * Word(y)),
       REEL_INTEGER("pow", 2, integer_power(x, y)),
+      REEL_INTEGER("floor_divide", 2, floored_quotient(x, y)),
+      REEL_INTEGER("remainder", 2, floored_remainder(x, y)),
+      REEL_INTEGER("fmod", 2, truncated_remainder(x, y)),
+      REEL_INTEGER("floor", 1, x),
+      REEL_INTEGER("ceil", 1, x),
+      REEL_INTEGER("round", 1, x),
+      REEL_INTEGER("trunc", 1, x),
       REEL_INTEGER("maximum", 2, std::max(x, y)),
       REEL_INTEGER("minimum", 2, std::min(x, y)),
       REEL_INTEGER("neg", 1, -Word(x)),
@@ -120,7 +188,7 @@ void run_pointwise(const KernelCall& call) {
 
 void register_pointwise() {
   std::map<std::string, simd::Loop> integers = integer_loops();
-  for (const auto& [op, for_float32, for_float64] : simd::loaded->pointwise) {
+  for (const auto& [op, for_float32, for_float64] : floating_loops()) {
     add_kernel(op, {.run = run_pointwise, .context = new Loops{for_float32, for_float64, integers[op]}});
   }
 }

@@ -56,6 +56,12 @@ HWY_INLINE V cross_entropy_of_probability(V p, V target) {
   return Sub(Mul(Sub(target, splat(p, 1)), maximum(log1p(Neg(p)), floor)), Mul(target, maximum(log(p), floor)));
 }
 
+template <class V>
+HWY_INLINE V cosh(V x) {
+  const V rising = Exp(DFromV<V>(), Abs(x));
+  return within(x, -80, 80, MulAdd(rising, splat(x, 0.5), Div(splat(x, 0.5), rising)), std::cosh);
+}
+
 #define REEL_UNARY(op, formula) loops<1>(op, [](auto x) REEL_LAMBDA { return formula; })
 #define REEL_BINARY(op, formula) loops<2>(op, [](auto x, auto y) REEL_LAMBDA { return formula; })
 
@@ -81,6 +87,20 @@ void fill(Table& table) {
       REEL_UNARY("sin", sin(x)),
       REEL_UNARY("cos", cos(x)),
       REEL_UNARY("erf", erf(x)),
+      REEL_UNARY("tan", Div(sin(x), cos(x))),
+      REEL_UNARY("asin", within(x, -1, 1, Asin(DFromV<decltype(x)>(), x), std::asin)),
+      REEL_UNARY("acos", within(x, -1, 1, Acos(DFromV<decltype(x)>(), x), std::acos)),
+      REEL_UNARY("atan", within(x, -1e18, 1e18, Atan(DFromV<decltype(x)>(), x), std::atan)),
+      REEL_UNARY("sinh", within(x, -80, 80, Sinh(DFromV<decltype(x)>(), x), std::sinh)),
+      REEL_UNARY("cosh", cosh(x)),
+      REEL_UNARY("asinh", within(x, -1e18, 1e18, Asinh(DFromV<decltype(x)>(), x), std::asinh)),
+      REEL_UNARY("acosh", within(x, 1, 1e18, Acosh(DFromV<decltype(x)>(), x), std::acosh)),
+      REEL_UNARY("atanh", within(x, -0.999999, 0.999999, Atanh(DFromV<decltype(x)>(), x), std::atanh)),
+
+      REEL_UNARY("floor", Floor(x)),
+      REEL_UNARY("ceil", Ceil(x)),
+      REEL_UNARY("round", Round(x)),
+      REEL_UNARY("trunc", Trunc(x)),
 
       REEL_UNARY("relu", relu(x)),
       REEL_BINARY("relu_backward", IfThenZeroElse(Le(y, splat(y, 0)), x)),

@@ -21,3 +21,21 @@ KERNEL void check_probabilities(BUFFER(const u8, x), i32 dtype, i64 count, i32 k
 #endif
   }
 }
+
+KERNEL void require(BUFFER(const u8, holds), BUFFER(const u8, x), i32 dtype, i64 count, i64 requirement, i64 limit,
+                    FAULTS) {
+  OPEN(holds);
+  OPEN(x);
+  FOR_EACH(i, count) {
+    if (holds[i] != 0) continue;
+    const Value value = load(x, dtype, i);
+#if T == FLOAT64
+    const i64 bits = double_bits(value);
+#elif T == FLOAT32
+    const i64 bits = float_bits(value);
+#else
+    const i64 bits = value;
+#endif
+    record_fault(faults, FAULT_REQUIREMENT, bits, requirement << 8 | T, limit);
+  }
+}

@@ -21,12 +21,21 @@ void check_probabilities(const KernelCall& call) {
                {x, code_of(x.dtype()), x.numel(), kind, queue.faults()});
 }
 
+void require(const KernelCall& call) {
+  Queue& queue = queue_of(call);
+  const Tensor& x = call.input(1);
+  queue.launch(variant_for(x.dtype(), needs_wide_offsets(x)), "require", queue.grid_for(x.numel()),
+               {call.input(0), x, code_of(x.dtype()), x.numel(), call.attrs[0].integer(), call.attrs[1].integer(),
+                queue.faults()});
+}
+
 }  // namespace
 
 Family checks_family() {
   return {[](DeviceType type) {
             set_kernel("check_classes", type, {.run = check_classes, .layouts = {Layout::contiguous}});
             set_kernel("check_probabilities", type, {.run = check_probabilities, .layouts = {Layout::contiguous}});
+            set_kernel("require", type, {.run = require, .layouts = {Layout::contiguous, Layout::contiguous}});
           },
           [](std::vector<Variant>& variants) { add_element_variants(variants, variant_for, true); }};
 }

@@ -28,8 +28,10 @@ Family pooling_family();
 Family products_family();
 Family random_family();
 Family reductions_family();
+Family scans_family();
 Family selection_family();
 Family softmax_family();
+Family sorting_family();
 Family updates_family();
 
 /// Every family; families.cpp lists them.

@@ -5,6 +5,32 @@
 FUNCTION Value larger(Value a, Value b) { return a > b || a != a ? a : b; }
 FUNCTION Value smaller(Value a, Value b) { return a < b || a != a ? a : b; }
 
+#if IS_FLOATING(T)
+FUNCTION Value truncated_remainder(Value a, Value b) { return fmod(a, b); }
+#else
+FUNCTION Value truncated_remainder(Value a, Value b) { return b == 0 || b == -1 ? 0 : a % b; }
+#endif
+
+FUNCTION bool signs_differ(Value rest, Value b) { return rest != 0 && (rest < 0) != (b < 0); }
+
+FUNCTION Value floored_remainder(Value a, Value b) {
+  const Value rest = truncated_remainder(a, b);
+  return signs_differ(rest, b) ? rest + b : rest;
+}
+
+// Rounding down a / b would miss where that has been rounded up to a whole number.
+FUNCTION Value floored_quotient(Value a, Value b) {
+  const Value rest = truncated_remainder(a, b);
+#if IS_FLOATING(T)
+  if (b == 0) return a / b;
+  const Value quotient = rint((a - rest) / b) - (signs_differ(rest, b) ? 1 : 0);
+  return quotient == 0 ? copysign((Value)0, a / b) : quotient;
+#else
+  if (b == 0 || b == -1) return (u64)a * b;
+  return a / b - (signs_differ(rest, b) ? 1 : 0);
+#endif
+}
+
 FUNCTION u64 integer_power(i64 base, i64 exponent) {
   if (exponent < 0 && base != 1 && base != -1) return 0;
   u64 result = 1;

@@ -227,6 +227,7 @@ FUNCTION index_t offset_in(const Walk* walk, index_t i) {
 #define FAULT_PROBABILITY 4
 #define FAULT_TARGET 5
 #define FAULT_NONZERO_COUNT 6
+#define FAULT_REQUIREMENT 7
 
 typedef struct {
   i32 kind;

@@ -94,7 +94,7 @@ TEST(Fault, Kinks) {
   EXPECT_TRUE(near(gradient_of([](T x) { return elu(x, 2); }, zero), zero + 2));
   EXPECT_TRUE(near(gradient_of([](T x) { return softplus(x); }, zero), zero + 0.5));
   EXPECT_TRUE(
-      near(gradient_of([](T x) { return clamp(x, 0, 1); }, tensor({-1.0, 0.0, 1.0, 2.0})), tensor({0, 1, 1, 0})));
+      near(gradient_of([](T x) { return clamp(x, 0, 1); }, tensor({-1.0, 0.0, 0.5, 1.0})), tensor({0, 0, 1, 0})));
   const auto loss = [&](T x) { return binary_cross_entropy_with_logits(x, zero + 1, {Reduction::sum}); };
   EXPECT_TRUE(near(gradient_of(loss, zero), zero - 0.5));
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <complex>
 #include <numbers>
 
 #include "tests/ops/table.h"
@@ -96,11 +97,44 @@ Row& comparison(Table& table, const std::string& name, Tensor (*function)(T, T),
   return binary(table, name, function, formula).gives(always<bool_>);
 }
 
+// A function that is composed of others, whose own rows cover the sizes at which kernels change their ways.
+Row& composed(Table& table, const std::string& name, Tensor (*function)(T), double (*formula)(double),
+              double low = -4) {
+  Row& row = table.add(
+      name, [=](X x, P) { return function(x[0]); },
+      [=](A x, P) { return each_element(x, [=](const Values& v) { return formula(v[0]); }); });
+  for (const Sizes& shape : {Sizes{2, 3}, {}, {0}, {5, 35}}) row.sample({in(shape).over(low, 7)});
+  if (low < 0) row.sample({in({40}).among({-3, -1, 0, 1, 3, 6})});
+  const Values specials = special_values();
+  return row.gives(integers_to_float).within(kFewUlpsOfOne).extreme({exactly({std::ssize(specials)}, specials)});
+}
+
+Row& division(Table& table, const std::string& name, Tensor (*function)(T, T), double (*formula)(double, double)) {
+  return binary(table, name, function, formula, 0.4)
+      .on(is_number)
+      .sample({in({41}).over(-3, 3), in({41}).over(-3, -0.4)})
+      .sample({in({99}).among({-7, -6, 0, 5, 6}), in({99}).among({-3, -2, -1, 1, 2, 3})})
+      .extreme({exactly({2}, {1, 0.3}), exactly({}, {0.1})});
+}
+
+double floored_remainder(double a, double b) {
+  const double rest = std::fmod(a, b);
+  return rest != 0 && std::signbit(rest) != std::signbit(b) ? rest + b : rest;
+}
+
+double floored_quotient(double a, double b) {
+  if (b != 0 && std::isinf(a)) return kNaN;
+  if (std::isinf(b) && a * b < 0) return -1;
+  return static_cast<double>(std::floor(static_cast<long double>(a) / b));
+}
+
 double truth(bool value) { return value ? 1 : 0; }
 double larger(double a, double b) { return std::isnan(a) || a > b ? a : b; }
 double smaller(double a, double b) { return std::isnan(a) || a < b ? a : b; }
 double logistic(double x) { return x < 0 ? std::exp(x) / (1 + std::exp(x)) : 1 / (1 + std::exp(-x)); }
 double normal_cdf(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
+double soft_plus(double x) { return larger(x, 0) + std::log1p(std::exp(-std::abs(x))); }
+double between(double x, double low, double high) { return smaller(larger(x, low), high); }
 
 // One line for each op is easier to scan than the formatter's four.
 // clang-format off
@@ -133,7 +167,7 @@ void add_arithmetic_with_numbers(Table& t) {
   real(t, "pow of number", [](T x) { return pow(1.5, x); }, [](double x) { return std::pow(1.5, x); });
   unary(t, "maximum number", [](T x) { return maximum(x, 1); }, [](double x) { return larger(x, 1); }).gives(bool_to_int64);
   unary(t, "minimum number", [](T x) { return minimum(x, 1); }, [](double x) { return smaller(x, 1); }).gives(bool_to_int64);
-  real(t, "clamp", [](T x) { return clamp(x, -0.5, 1.5); }, [](double x) { return smaller(larger(x, -0.5), 1.5); });
+  real(t, "clamp", [](T x) { return clamp(x, -0.5, 1.5); }, [](double x) { return smaller(larger(x, -0.5), 1.5); }).sample({in({9}).among({-0.5, 1.5})});
   real(t, "clamp below", [](T x) { return clamp(x, 0.5); }, [](double x) { return larger(x, 0.5); });
   real(t, "clamp above", [](T x) { return clamp(x, std::nullopt, 0.5); }, [](double x) { return smaller(x, 0.5); });
 }
@@ -158,7 +192,51 @@ void add_functions(Table& t) {
   real(t, "softplus", softplus, [](double x) { return larger(x, 0) + std::log1p(std::exp(-std::abs(x))); }).within(kMayUnderflow);
 }
 
+void add_elementary_functions(Table& t) {
+  real(t, "log2", log2, std::log2, 0.2);
+  real(t, "log10", log10, std::log10, 0.2);
+  // The quotient of two such functions.
+  unary(t, "tan", tan, std::tan, -1.2, 1.2).gives(integers_to_float).within({.epsilons = 8, .floor = 0, .by_element = true});
+  unary(t, "asin", asin, std::asin, -0.9, 0.9).gives(integers_to_float).within(kFewUlps);
+  unary(t, "acos", acos, std::acos, -0.9, 0.9).gives(integers_to_float).within(kFewUlps);
+  real(t, "atan", atan, std::atan);
+  binary(t, "atan2", atan2, std::atan2).gives(integers_to_float).within(kFewUlps);
+  real(t, "sinh", sinh, std::sinh);
+  real(t, "cosh", cosh, std::cosh);
+  real(t, "asinh", asinh, std::asinh);
+  real(t, "acosh", acosh, std::acosh, 1.1);
+  unary(t, "atanh", atanh, std::atanh, -0.9, 0.9).gives(integers_to_float).within(kFewUlps);
+}
+
+void add_rounding(Table& t) {
+  const Arg halves = in({99}).among({-2.5, -1.5, -0.5, 0.5, 1.5, 2.5, 0.49999997, 0.49999999999999994, 8388607.5, 8388609});
+  unary(t, "floor", floor, std::floor).on(is_number).within(kExact).extreme({halves});
+  unary(t, "ceil", ceil, std::ceil).on(is_number).within(kExact).extreme({halves});
+  unary(t, "round", round, std::nearbyint).on(is_number).within(kExact).extreme({halves});
+  unary(t, "trunc", trunc, std::trunc).on(is_number).within(kExact).extreme({halves});
+  division(t, "floor_divide", floor_divide, floored_quotient).within(kFewUlps);
+  division(t, "remainder", remainder, floored_remainder);
+  division(t, "fmod", fmod, std::fmod);
+  composed(t, "remainder by number", [](T x) { return x % -2; }, [](double x) { return floored_remainder(x, -2); }).gives(bool_to_int64);
+}
+
+void add_composed_functions(Table& t) {
+  composed(t, "reciprocal", reciprocal, [](double x) { return 1 / x; }, 0.4);
+  composed(t, "gelu_tanh", gelu_tanh, [](double x) { return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))); });
+  composed(t, "selu", selu, [](double x) { return 1.0507009873554805 * (x > 0 ? x : 1.6732632423543772 * std::expm1(x)); });
+  composed(t, "mish", mish, [](double x) { return x * std::tanh(soft_plus(x)); });
+  composed(t, "log_sigmoid", log_sigmoid, [](double x) { return -soft_plus(-x); });
+  composed(t, "softsign", softsign, [](double x) { return x / (1 + std::abs(x)); });
+  composed(t, "hardtanh", [](T x) { return hardtanh(x, -1, 3); }, [](double x) { return between(x, -1, 3); });
+  composed(t, "relu6", relu6, [](double x) { return between(x, 0, 6); }).on(is_number).gives(same_dtype);
+  composed(t, "hardsigmoid", hardsigmoid, [](double x) { return between(x / 6 + 0.5, 0, 1); });
+  composed(t, "hardswish", hardswish, [](double x) { return x * between(x / 6 + 0.5, 0, 1); });
+  composed(t, "nan_to_num", [](T x) { return nan_to_num(x, 1, 2, -3); }, [](double x) { return std::isnan(x) ? 1 : (x == kInf ? 2 : (x == -kInf ? -3 : x)); }).gives(same_dtype);
+}
+
 void add_logic(Table& t) {
+  comparison(t, "logical_xor", logical_xor, [](double a, double b) { return truth((a != 0) != (b != 0)); });
+  comparison(t, "logical_xor operator", operator^, [](double a, double b) { return truth(a != b); }).on(is_bool);
   comparison(t, "equal", operator==, [](double a, double b) { return truth(a == b); });
   comparison(t, "not_equal", operator!=, [](double a, double b) { return truth(a != b); });
   comparison(t, "less", operator<, [](double a, double b) { return truth(a < b); });
@@ -195,6 +273,57 @@ void add_where(Table& table) {
       .extreme({mask({99}), in({99}).among(special_values()), in({99}).among(special_values())})
       .refuses<ShapeError>({mask({2}), in({3}), in({3})}, {}, {"where", "[2]", "[3]"})
       .refuses<DTypeError>({in({2}), in({2}), in({2})}, {}, {"where", "float32"});
+}
+
+void add_clamp_between(Table& table) {
+  const auto clamped = [](A x, P) {
+    return each_element(x, [](const Values& v) { return between(v[0], v[1], v[2]); });
+  };
+  table.add(
+           "clamp between tensors", [](X x, P) { return clamp(x[0], x[1], x[2]); }, clamped)
+      .within(kExact)
+      .sample({in({3, 4}), in({4}), in({3, 1})})
+      .sample({in({41}).tied(), in({41}).over(-2, 0, 1), in({41}).over(1, 3, 1)})
+      .sample({in({0}), in({}), in({})})
+      .extreme(std::vector(3, in({99}).among({kNaN, -kInf, 0, 1, kInf})))
+      .extreme({in({3, 1}), exactly({2}, {kNaN, 0}), exactly({2, 1, 1}, {kNaN, 1})});
+}
+
+// Functions of two elements of the last axis.
+void add_pairs(Table& table) {
+  const auto gated = [](A x, P) {
+    const std::int64_t half = x[0].size(1) / 2;
+    return build({x[0].size(0), half},
+                 [&](const Sizes& i) { return x[0].at(i) * logistic(x[0].at({i[0], i[1] + half})); });
+  };
+  table.add(
+           "glu", [](X x, P) { return glu(x[0]); }, gated)
+      .on(is_floating)
+      .sample({in({3, 4})})
+      .sample({in({0, 2})})
+      .refuses<ShapeError>({in({2, 3})}, {}, {"glu", "[2, 3]", "even"});
+
+  const auto products = [](A x, P) {
+    Sizes shape = x[0].shape;
+    shape.back() = x[1].size(-1) == 2 ? x[0].size(-1) : x[1].size(-1);
+    return build(shape, [&](const Sizes& index) {
+      const auto number = [&](const Array& z) {
+        Sizes at = index;
+        at.back() = at.back() / 2 * 2 % z.size(-1);
+        return std::complex(z.at(at), z.values[z.position(at) + 1]);
+      };
+      const std::complex product = number(x[0]) * number(x[1]);
+      return index.back() % 2 == 0 ? product.real() : product.imag();
+    });
+  };
+  table.add(
+           "complex_mul", [](X x, P) { return complex_mul(x[0], x[1]); }, products)
+      .on(is_number)
+      .sample({in({3, 4}), in({3, 4})})
+      .sample({in({2, 3, 6}), in({3, 2})})
+      .sample({in({0, 2}), in({2})})
+      .refuses<ShapeError>({in({3}), in({3})}, {}, {"complex_mul", "[3]", "even"})
+      .refuses<ShapeError>({in({4}), in({6})}, {}, {"complex_mul", "[2]", "[3]"});
 }
 
 // Converting a float that an integer type cannot hold has no defined result, so those samples stay in range.
@@ -235,6 +364,11 @@ void add_pointwise_rows(Table& table) {
   add_arithmetic(table);
   add_arithmetic_with_numbers(table);
   add_functions(table);
+  add_elementary_functions(table);
+  add_rounding(table);
+  add_composed_functions(table);
+  add_clamp_between(table);
+  add_pairs(table);
   add_logic(table);
   add_where(table);
   add_cast<bool_>(table);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "tests/ops/references.h"
 #include "tests/ops/table.h"
@@ -98,6 +99,93 @@ void add_totals(Table& t) {
       .on(is_floating);
 }
 
+// One that is composed of others, whose own rows cover the sizes at which kernels change their ways.
+Row& composed(Table& table, const std::string& name, Tensor (*function)(T, const Ints&, bool),
+              const std::function<double(const Values&)>& formula) {
+  return table
+      .add(
+          name, [=](X x, P p) { return function(x[0], from(p, 1), p[0] != 0); },
+          [=](A x, P p) { return reduce(x[0], from(p, 1), p[0] != 0, formula); })
+      .sample({in({3, 4})}, {0, 1})
+      .sample({in({2, 3})}, {1})
+      .sample({in({2, 3, 2})}, {0, 2, 0})
+      .sample({in({2, 3, 4})}, {1, -2})
+      .sample({in({0, 3})}, {0, 1})
+      .sample({in({9, 4}).tied()}, {0, 1})
+      .extreme({in({40, 3}).among(kFewSpecials)}, {0, 1})
+      .refuses<ShapeError>({in({2, 3})}, {0, 2}, {name.substr(0, name.find(' ')), "axis 2"})
+      .refuses<ShapeError>({in({2, 3})}, {0, 1, -1}, {"twice"});
+}
+
+double norm_of(const Values& v, double p) {
+  double total = 0;
+  for (const double value : v) total += p == 0 ? (value != 0 ? 1 : 0) : std::pow(std::abs(value), p);
+  return p == 0 ? total : std::pow(total, 1 / p);
+}
+
+template <int Halves>
+Row& add_norm(Table& table, const std::string& name) {
+  return composed(
+             table, name, [](T x, const Ints& axes, bool keepdim) { return norm(x, Halves / 2.0, axes, keepdim); },
+             [](const Values& v) { return norm_of(v, Halves / 2.0); })
+      .on(is_floating);
+}
+
+void add_composed(Table& t) {
+  const auto product = [](const Values& v) { return std::accumulate(v.begin(), v.end(), 1.0, std::multiplies()); };
+  const auto log_of_total = [](Values v) {
+    const double shift = v.empty() || std::isinf(largest(v)) ? 0 : largest(v);
+    for (double& value : v) value = std::exp(value - shift);
+    return shift + std::log(plain::total(v));
+  };
+  const auto nonzeros = [](const Values& v) { return norm_of(v, 0); };
+  Row* const rows[] = {
+      &composed(t, "prod", prod, product)
+           .gives(integers_to_int64)
+           .sample({exactly({2, 3}, {0, 2, 3, 0, 2, 0})}, {0, 1}),
+      &composed(t, "logsumexp", logsumexp, log_of_total)
+           .gives(integers_to_float)
+           .extreme({in({40, 2}).among({-kInf, -1000, 1000})}, {0, 1}),
+      &composed(t, "count_nonzero", count_nonzero, nonzeros).gives(always<int64>),
+      &add_norm<4>(t, "norm").sample({in({3, 2}).among({0})}, {0, 1}),
+      &add_norm<0>(t, "norm of order 0"),
+      &add_norm<1>(t, "norm of order half"),
+      &add_norm<2>(t, "norm of order 1"),
+      &add_norm<6>(t, "norm of order 3"),
+  };
+  for (Row* row : rows) {
+    add_samples_of_one(*row);
+    add_samples_of_none(*row);
+  }
+  add_norm<-2>(t, "norm of order minus 1");
+  const auto greatest_size = [](Values v) {
+    for (double& value : v) value = std::abs(value);
+    return largest(v);
+  };
+  composed(
+      t, "norm of order infinity", [](T x, const Ints& axes, bool keepdim) { return norm(x, kInf, axes, keepdim); },
+      greatest_size)
+      .on(is_floating);
+  composed(
+      t, "stddev", [](T x, const Ints& axes, bool keepdim) { return stddev(x, axes, {.keepdim = keepdim}); },
+      [](const Values& v) { return std::sqrt(plain::variance(v, 1)); })
+      .on(is_floating)
+      .sample({in({3, 2}).among({1})}, {0, 1});
+
+  const auto normalized = [](A x, P p) {
+    const Array norms =
+        reduce(x[0], {p[1]}, true, [&](const Values& v) { return norm_of(v, static_cast<double>(p[0])); });
+    return each_element({x[0], norms}, [](const Values& v) { return v[0] / std::fmax(v[1], 1e-12); });
+  };
+  t.add(
+       "normalize", [](X x, P p) { return normalize(x[0], static_cast<double>(p[0]), p[1]); }, normalized)
+      .on(is_floating)
+      .sample({in({3, 4})}, {2, 1})
+      .sample({in({3, 2, 2})}, {1, 0})
+      .sample({in({0, 3})}, {2, 1})
+      .extreme({in({2, 3}).among({0})}, {2, 1});
+}
+
 void add_extremes(Table& t) {
   for (Row* row : {&along_axes(t, "amax", amax, largest), &along_axes(t, "amin", amin, smallest)}) {
     add_samples_of_one(row->within(kExact).refuses<ShapeError>({in({0, 3})}, {0, 0}, {"[0, 3]"}));
@@ -155,6 +243,7 @@ void add_softmax_samples(Row& row) {
 
 void add_reduction_rows(Table& table) {
   add_totals(table);
+  add_composed(table);
   add_extremes(table);
   add_sum_to(table);
   add_softmax_samples(table.add(

@@ -117,6 +117,8 @@ const Table& op_table() {
     add_pointwise_rows(all);
     add_reduction_rows(all);
     add_shaping_rows(all);
+    add_arranging_rows(all);
+    add_ordering_rows(all);
     add_creation_rows(all);
     add_product_rows(all);
     add_network_rows(all);

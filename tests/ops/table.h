@@ -147,6 +147,8 @@ const Table& op_table();
 void add_pointwise_rows(Table& table);
 void add_reduction_rows(Table& table);
 void add_shaping_rows(Table& table);
+void add_arranging_rows(Table& table);
+void add_ordering_rows(Table& table);
 void add_creation_rows(Table& table);
 void add_product_rows(Table& table);
 void add_network_rows(Table& table);

@@ -1,0 +1,112 @@
+// What the op table cannot say: gradients at ties and kinks, exact integers, and which results share memory.
+#include <reel/autograd/grad.h>
+#include <reel/core/core.h>
+
+#include <cmath>
+
+#include "tests/support/checks.h"
+#include "tests/support/device.h"
+
+namespace reel::test {
+namespace {
+
+using T = const Tensor&;
+
+Tensor values(const NestedList& list) { return tensor(list, {.device = test_device()}); }
+
+Tensor gradient_of(Tensor (*function)(T), const NestedList& at) {
+  const Tensor x = tensor(at, {.dtype = float32, .device = test_device(), .requires_grad = true});
+  return autograd::grad(sum(function(x)), {x})[0];
+}
+
+TEST(OpFault, InversePermutation) {
+  EXPECT_TRUE(
+      near(gradient_of([](T x) { return sort(x).values * values({10, 20, 30}); }, {3, 1, 2}), values({30, 10, 20})));
+  EXPECT_TRUE(
+      near(gradient_of([](T x) { return topk(x, 2).values * values({10, 20}); }, {2, 1, 3}), values({20, 0, 10})));
+}
+
+TEST(OpFault, DivisionInAGradient) {
+  EXPECT_TRUE(near(gradient_of([](T x) { return prod(x); }, {0, 2, 3}), values({6, 0, 0})));
+  EXPECT_TRUE(near(gradient_of([](T x) { return prod(x); }, {0, 2, 0}), values({0, 0, 0})));
+  EXPECT_TRUE(near(gradient_of([](T x) { return cumprod(x, 0); }, {2, 0, 3}), values({1, 8, 0})));
+}
+
+TEST(OpFault, Kinks) {
+  for (const auto function : std::initializer_list<Tensor (*)(T)>{
+           [](T x) { return norm(x); }, [](T x) { return norm(x, 1); }, [](T x) { return norm(x, 3); },
+           [](T x) { return norm(x, 0.5); }, [](T x) { return norm(x, HUGE_VAL); }, [](T x) { return stddev(x); },
+           [](T x) { return atan2(x, x); }, relu6}) {
+    EXPECT_TRUE(near(gradient_of(function, {0, 0}), values({0, 0})));
+  }
+  EXPECT_TRUE(near(gradient_of([](T x) { return norm(x, 0.5); }, {0, 4}), values({0, 1})));
+  EXPECT_TRUE(near(gradient_of(hardsigmoid, {-3, 3}), values({0, 0})));
+  EXPECT_TRUE(near(gradient_of(hardswish, {-3, 3}), values({0, 1})));
+}
+
+TEST(OpFault, Ties) {
+  EXPECT_TRUE(near(gradient_of([](T x) { return median(x); }, {2, 1, 2, 3}), values({0.5, 0, 0.5, 0})));
+  EXPECT_TRUE(near(gradient_of([](T x) { return cummax(x, 0).values; }, {2, 2, 1}), values({1, 2, 0})));
+}
+
+TEST(OpFault, LongRunningSum) {
+  // In float32, adding 1 to 2^24 changes nothing.
+  const Tensor terms = pad(ones({100000}, {.device = test_device()}), {1, 0}, {.value = 0x1p24});
+  EXPECT_NEAR(cumsum(terms, 0)[-1].item<double>(), 0x1p24 + 100000, 64);
+}
+
+TEST(OpEdges, IntegersBeyondADouble) {
+  const Tensor x = values({INT64_MAX, INT64_MIN, INT64_MAX - 1, -7});
+  EXPECT_TRUE(identical(argsort(x), values({1, 3, 2, 0})));
+  EXPECT_TRUE(identical(cummin(x, 0).indices, values({0, 1, 1, 1})));
+  EXPECT_TRUE(identical(cumsum(x, 0), values({INT64_MAX, -1, INT64_MAX - 2, INT64_MAX - 9})));
+  EXPECT_TRUE(identical(floor_divide(x, 2), values({INT64_MAX / 2, INT64_MIN / 2, INT64_MAX / 2, -4})));
+  EXPECT_TRUE(identical(x % 10, values({7, 2, 6, 3})));
+  EXPECT_TRUE(identical(round(x), x));
+}
+
+TEST(OpEdges, IntegerDivisionNeverTraps) {
+  const Tensor a = values({5, INT64_MIN});
+  const Tensor b = values({0, -1});
+  EXPECT_TRUE(identical(floor_divide(a, b), values({0, INT64_MIN})));
+  EXPECT_TRUE(identical(a % b, values({0, 0})));
+  EXPECT_TRUE(identical(fmod(a, b), values({0, 0})));
+  EXPECT_TRUE(throws<ValueError>([&] { a % 0; }, {"remainder", "by 0"}));
+}
+
+// A GPU's own functions need not be exact.
+TEST(Edges, LogarithmsOfPowersAreExact) {
+  EXPECT_TRUE(identical(log2(pow(2.0, arange(-40, 41))), arange(-40.0, 41)));
+  EXPECT_TRUE(identical(log10(tensor({1, 10, 1000, 1000000})), tensor({0.0, 1.0, 3.0, 6.0})));
+}
+
+TEST(OpEdges, CopiesShareNoMemory) {
+  const Tensor x = ones({1, 1, 1}, {.device = test_device()});
+  for (const Tensor& copy : {flip(x, 0), roll(x, 1, 0), tile(x, {1}), tile(x, {2}), repeat_interleave(x, 1, 0),
+                             pad(x, {0, 0}), diag(x[0]), tril(x), prod(x, 0), cumsum(x, 0), sort(x).values,
+                             nan_to_num(x), interpolate(x, {.scale_factor = 1}), interpolate(x, {.scale_factor = 2})}) {
+    copy.zero_();
+    ASSERT_EQ(x.item<float>(), 1) << copy.shape();
+  }
+}
+
+TEST(OpEdges, WritesThroughADiagonalAreRecorded) {
+  const auto doubled = [](T x) {
+    const Tensor y = x.clone();
+    diagonal(y, 1) *= 2;
+    return y;
+  };
+  EXPECT_TRUE(near(doubled(values({{1, 2, 3}, {4, 5, 6}})), values({{1, 4, 3}, {4, 5, 12}})));
+  EXPECT_TRUE(near(gradient_of(doubled, {{1, 2, 3}, {4, 5, 6}}), values({{1, 2, 1}, {1, 1, 2}})));
+}
+
+TEST(OpEdges, PieceCounts) {
+  EXPECT_EQ(chunk(zeros({6}), 4).size(), 3);
+  EXPECT_EQ(chunk(zeros({0}), 4).size(), 4);
+  EXPECT_EQ(split(zeros({6}), 9).size(), 1);
+  EXPECT_EQ(split(zeros({6}), {1, 5})[1].shape(), Shape{5});
+  EXPECT_TRUE(unbind(zeros({0, 2})).empty());
+}
+
+}  // namespace
+}  // namespace reel::test
