@@ -22,7 +22,7 @@ Tensor weights_by_class(const Loss& loss, const Tensor& output, const Batch& bat
   } else {
     classes = target.ndim() == output.ndim() ? argmax(target, 1) : counted_labels(loss, target);
   }
-  const Tensor weights = index_select(class_weight, 0, classes.to(int64).flatten()).reshape(classes.shape());
+  Tensor weights = index_select(class_weight, 0, classes.to(int64).flatten()).reshape(classes.shape());
   if (!batch.weight.defined()) return weights;
   Tensor of_samples = batch.weight;
   while (of_samples.ndim() < weights.ndim()) of_samples = of_samples.unsqueeze(-1);

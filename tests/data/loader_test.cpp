@@ -159,7 +159,7 @@ TEST(DataLoader, NamesSamplesThatDifferUnlessItCanCollateThem) {
 TEST(Dataset, SubsetPicksSamplesAndTransformsLeaveThemAlone) {
   const Tensor x = arange(6.);
   const Subset some(std::make_shared<TensorDataset>(x, x), tensor({4, 1, 4}));
-  const auto double_in_place = [](Sample sample) { return sample.x.list()[0] *= 2, sample; };
+  const auto double_in_place = [](const Sample& sample) { return sample.x.list()[0] *= 2, sample; };
   EXPECT_TRUE(identical(joined(DataLoader(some, {.transform = double_in_place}).begin()).first, tensor({8., 2., 8.})));
   EXPECT_TRUE(identical(x, arange(6.)));
 }
