@@ -5,6 +5,7 @@
 #include <reel/nn/internal/stored.h>
 #include <reel/nn/layers/sequential.h>
 
+#include <algorithm>
 #include <set>
 #include <unordered_map>
 
@@ -19,6 +20,19 @@ void expect_untied(const Layer& model) {
     if (const auto [first, is_new] = names.emplace(&tensor.impl(), name); !is_new) {
       fail<ValueError>("'", first->second, "' and '", name, "' are tied, which a file cannot hold; use save_weights");
     }
+  }
+}
+
+// A layer is sized by its stored tensors. An empty one takes no room in the file, so it could claim any size.
+void expect_modest_if_empty(const TensorDict& tensors) {
+  constexpr double kMostClaimed = 1 << 24;
+  double claimed = 0;
+  for (const auto& [name, tensor] : tensors) {
+    if (tensor.numel() > 0) continue;
+    double extent = 1;
+    for (const std::int64_t size : tensor.shape()) extent *= static_cast<double>(std::max<std::int64_t>(size, 1));
+    claimed += extent;
+    if (claimed > kMostClaimed) fail<ValueError>("the empty tensor '", name, "' claims the shape ", tensor.shape());
   }
 }
 
@@ -46,6 +60,7 @@ Sequential Sequential::load(const std::string& path) {
     if (is_floating(tensor.dtype())) floating.insert(tensor.dtype());
   }
   try {
+    expect_modest_if_empty(file.tensors);
     Sequential model = detail::from_architecture(file.metadata[kArchitectureKey], elements);
     if (floating.size() == 1 && !floating.contains(float32)) model.to(*floating.begin());
     detail::PendingWeights(model, file.tensors, {}).apply();

@@ -16,10 +16,15 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int kDeepest = 100;
+constexpr int kMostLayers = 10'000;
 constexpr const char* kSequential = "Sequential";
 
 void expect_shallow(int depth) {
   if (depth > kDeepest) fail<ValueError>("the layers are nested more than ", kDeepest, " deep");
+}
+
+void count_layer(int& layers) {
+  if (++layers > kMostLayers) fail<ValueError>("there are more than ", kMostLayers, " layers");
 }
 
 Json written(const Layer& layer, int depth);
@@ -82,13 +87,19 @@ bool is_int64(const Json& value) {
   return value.is_number_integer() && !(value.is_number_unsigned() && value.get<std::uint64_t>() > INT64_MAX);
 }
 
+// What the layers of one file have used so far.
+struct Tally {
+  std::int64_t elements_left;
+  int layers = 0;
+};
+
 class StoredLayer : public Arguments {
  public:
-  StoredLayer(const Json& node, int depth, std::int64_t& elements_left)
-      : node_(node), depth_(depth), elements_left_(elements_left) {}
+  StoredLayer(const Json& node, int depth, Tally& tally) : node_(node), depth_(depth), tally_(tally) {}
 
   std::unique_ptr<Layer> make() const {
     expect_shallow(depth_);
+    count_layer(tally_.layers);
     const std::string& type = text_member(node_, "type");
     std::unique_ptr<Layer> made = type == kSequential ? make_sequential() : make_built_in(type);
     // Sequential's layers have their own flags; other layers' parts follow the whole.
@@ -107,15 +118,15 @@ class StoredLayer : public Arguments {
   void expect_stored(const Shape& shape) const override {
     double count = 1;
     for (const Dim size : shape) count *= static_cast<double>(std::int64_t{size});
-    if (count > static_cast<double>(elements_left_)) {
+    if (count > static_cast<double>(tally_.elements_left)) {
       fail<ValueError>("a layer claims a tensor ", shape, ", which is more than the file holds");
     }
-    if (count > 0) elements_left_ -= static_cast<std::int64_t>(count);
+    if (count > 0) tally_.elements_left -= static_cast<std::int64_t>(count);
   }
 
  private:
   const Json& argument(const char* name) const { return member(member(node_, "arguments"), name); }
-  std::unique_ptr<Layer> inner(const Json& node) const { return StoredLayer(node, depth_ + 1, elements_left_).make(); }
+  std::unique_ptr<Layer> inner(const Json& node) const { return StoredLayer(node, depth_ + 1, tally_).make(); }
 
   std::unique_ptr<Layer> make_sequential() const {
     const Json& layers = member(node_, "layers");
@@ -148,12 +159,14 @@ class StoredLayer : public Arguments {
 
   const Json& node_;
   int depth_;
-  std::int64_t& elements_left_;
+  Tally& tally_;
 };
 
 }  // namespace
 
 std::string architecture_of(const Sequential& model) try {
+  int layers = 0;
+  for_each_layer(model, [&](const Layer& /*layer*/, const std::string& /*prefix*/) { count_layer(layers); });
   return written(model, 0).dump();
 } catch (const Json::type_error&) {
   fail<ValueError>("a layer's name or argument is not UTF-8");
@@ -163,7 +176,8 @@ Sequential from_architecture(const std::string& text, std::int64_t stored_elemen
   const Json root = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (root.is_discarded()) fail<ValueError>("the architecture is not JSON");
   if (text_member(root, "type") != kSequential) fail<ValueError>("the model is no Sequential");
-  const std::unique_ptr<Layer> model = StoredLayer(root, 0, stored_elements).make();
+  Tally tally{stored_elements};
+  const std::unique_ptr<Layer> model = StoredLayer(root, 0, tally).make();
   return std::move(static_cast<Sequential&>(*model));
 }
 

@@ -61,6 +61,18 @@ TEST_F(FitCapture, GivesTheBitsOfEagerSteps) {
   }
 }
 
+TEST_F(FitCapture, GivesThemWithEveryStaticOptimizer) {
+  const auto optimizers = [] {
+    return std::vector<optim::Optimizer>{optim::SGD({.lr = 0.1, .momentum = 0.9}), optim::AdamW(), optim::RMSprop(),
+                                         optim::Adagrad(), optim::Muon()};
+  };
+  for (std::size_t i = 0; i < optimizers().size(); ++i) {
+    const Outcome captured = run({}, optimizers()[i]);
+    EXPECT_TRUE(captured.steps.ends_with('c'));
+    expect_same(captured, run({.capture = false}, optimizers()[i]));
+  }
+}
+
 TEST_F(FitCapture, ServesSeveralInputsAndOutputs) {
   const std::vector<Tensor> inputs{randn({26, 2}), randn({26, 3})};
   const Tensor price = randn({26, 1});
@@ -91,6 +103,7 @@ TEST_F(FitCapture, HonoursWhatCallbacksChange) {
       case 14: model.train().unfreeze(); break;
       case 16: weight.requires_grad_(false); break;
       case 18: training.optimizer.set_option("beta1", 0.5); break;
+      case 19: model.add(Dense(3)); break;
       case 20: model.evaluate(x, y), weight.detach().zero_(); break;
     }
   });
@@ -101,7 +114,7 @@ TEST_F(FitCapture, HonoursWhatCallbacksChange) {
   const Outcome eager = train(false);
   for (const std::optional<bool> capture : {std::optional<bool>(), std::optional(true)}) {
     const Outcome captured = train(capture);
-    EXPECT_EQ(captured.steps, "ecccccccceeecccccccccccc");
+    EXPECT_EQ(captured.steps, "ecccccccceeecccccccecccc");
     EXPECT_EQ(hook_calls, 3);
     expect_same(captured, eager);
   }

@@ -95,8 +95,17 @@ TEST_F(Resume, GivesTheBitsOfAnUnbrokenRun) {
   expect_same(run_in_pieces("c"), run("d"));
 
   options = {.epochs = 2, .batch_size = 4};
-  make_optimizer = []() -> optim::Optimizer { return optim::LBFGS({.lr = 0.1, .max_iter = 2}); };
-  expect_same(run_in_pieces("e"), run("f"));
+  using Make = optim::Optimizer (*)();
+  for (const Make make : std::initializer_list<Make>{
+           []() -> optim::Optimizer { return optim::SGD({.lr = 0.1, .momentum = 0.9}); },
+           []() -> optim::Optimizer { return optim::RMSprop({.momentum = 0.5, .centered = true}); },
+           []() -> optim::Optimizer { return optim::Adagrad(); }, []() -> optim::Optimizer { return optim::Muon(); },
+           []() -> optim::Optimizer { return optim::LBFGS({.lr = 0.1, .max_iter = 2}); }}) {
+    make_optimizer = make;
+    const std::string name = make().name();
+    SCOPED_TRACE(name);
+    expect_same(run_in_pieces(name), run(name + " unbroken"));
+  }
 }
 
 TEST_F(Resume, KeepsAnEarlyStopAndItsBestWeights) {

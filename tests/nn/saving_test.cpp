@@ -150,6 +150,8 @@ TEST_F(Saving, ADamagedModelIsRefusedByName) {
   const std::string dense = R"({"arguments":{"bias":true,"units":3},"name":"0","type":"Dense"})";
   std::string deep = dense;
   for (int i = 0; i < 200; ++i) deep = R"({"name":"0","type":"Sequential","layers":[)" + std::move(deep) + "]}";
+  std::string many;
+  for (int i = 0; i < 10'000; ++i) many += R"({"type":"ReLU","name":"n)" + std::to_string(i) + "\"},";
   const std::vector<Names> cases{{"Dense", "Dynamite", "'Dynamite'"},
                                  {"\"units\":3", "\"units\":999999999999", "[3, 2]"},
                                  {"\"units\":3", "\"units\":\"3\"", "'units'"},
@@ -158,13 +160,17 @@ TEST_F(Saving, ADamagedModelIsRefusedByName) {
                                  {"\"name\":\"1\"", "\"name\":\"0\"", "taken"},
                                  {"]", "", "not JSON"},
                                  {dense, "7", "is missing"},
-                                 {dense, deep, "nested"}};
+                                 {dense, deep, "nested"},
+                                 {dense, many + dense, "10000 layers"}};
   for (const Names& damage : cases) {
     model.save(path);
     tamper("reel.architecture", damage[0], damage[1]);
     EXPECT_TRUE(throws<IOError>([&] { Sequential::load(path); }, {path, damage[2]}));
   }
   model.save(path);
+  tamper("reel.architecture", "\"units\":3", "\"units\":9000000000");
+  io::save_safetensors(path, {{"0.weight", zeros({9'000'000'000, 0})}}, io::load_safetensors_metadata(path));
+  EXPECT_TRUE(throws<IOError>([&] { Sequential::load(path); }, {path, "[9000000000, 0]"}));
   tamper("reel.model_version", "1", "2");
   EXPECT_TRUE(throws<IOError>([&] { Sequential::load(path); }, {"version 2"}));
 }
