@@ -183,5 +183,27 @@ TEST(FormatVersion1, OfASavedModelLoads) {
   EXPECT_TRUE(identical(model.predict(tensor({{1., 1.}})), tensor({{2 * 3.5 - 0.25}})));
 }
 
+TEST(FormatVersion1, OfACheckpointResumes) {
+  // This run, from the seed 1, after 4 updates: one batch into its second epoch.
+  const auto run = [](std::uint64_t seed, const std::string& resume) {
+    Sequential model{Dense(3), BatchNorm(), Tanh(), Dropout(0.25), Dense(2)};
+    model.build({1, 2});
+    for (const Tensor& parameter : model.parameters()) {
+      parameter.detach().copy_(cos(arange(parameter.numel()) + 1.).reshape(parameter.shape()));
+    }
+    manual_seed(seed);
+    model.compile(optim::SGD({.lr = 0.1, .momentum = 0.9}), CrossEntropy(), {Accuracy()});
+    const History history = model.fit(sin(arange(24.)).reshape({12, 2}), (cos(arange(12.)) > 0).to(int64),
+                                      {.epochs = 3,
+                                       .batch_size = 4,
+                                       .callbacks = {Scheduler(optim::StepLR({.step_size = 3, .gamma = 0.5})),
+                                                     EarlyStopping({.monitor = "loss", .patience = 5})},
+                                       .resume = resume,
+                                       .verbose = false});
+    return cat({model.parameters()[0].flatten(), tensor(history["loss"]), tensor(history["accuracy"])});
+  };
+  EXPECT_TRUE(near(run(2, REEL_NN_TESTS "/fixtures/checkpoint_v1.safetensors"), run(1, ""), 1e-4, 1e-5));
+}
+
 }  // namespace
 }  // namespace reel::test
