@@ -25,7 +25,8 @@ class Dataset {
 class DatasetRef {
  public:
   template <std::derived_from<Dataset> D>
-  DatasetRef(D dataset) : DatasetRef(new D(std::move(dataset))) {}
+  DatasetRef(D dataset)  // NOLINT(performance-unnecessary-value-param): it is moved, if it can be
+      : DatasetRef(new D(std::move(dataset))) {}
   template <std::derived_from<Dataset> D>
   DatasetRef(std::shared_ptr<D> shared) : dataset_(std::move(shared)) {}
   DatasetRef(const DatasetRef& other);

@@ -2,7 +2,7 @@ add_library(example_arguments OBJECT arguments.cpp)
 target_link_libraries(example_arguments PUBLIC reel::reel)
 reel_set_warnings(example_arguments)
 
-foreach(name IN ITEMS xor fizzbuzz mnist custom_op autoencoder pinn)
+foreach(name IN ITEMS xor fizzbuzz mnist custom_op autoencoder pinn csv_classifier image_classifier)
   add_executable(example_${name} ${name}.cpp)
   target_link_libraries(example_${name} PRIVATE example_arguments)
   set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name})

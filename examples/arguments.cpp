@@ -4,6 +4,7 @@
 #include <reel/core/ops/random.h>
 
 #include <charconv>
+#include <iomanip>
 #include <iostream>
 #include <limits>
 #include <optional>
@@ -16,8 +17,11 @@ void print_help(const Description& about) {
   std::cout << "Usage: " << about.name << " [OPTION...]\n\n" << about.summary << "\n\n";
   std::cout << "  --epochs N     passes over the training data (default: " << about.epochs << ")\n";
   std::cout << "  --device NAME  where to train, such as cpu (default: auto, the best one present)\n";
-  std::cout << "  --data FOLDER  " << (about.data_help != nullptr ? about.data_help : "unused: the data is made here")
-            << '\n';
+  const auto line = [](const std::string& name, const char* value, const char* help) {
+    std::cout << "  " << std::left << std::setw(14) << name + " " + value << ' ' << help << '\n';
+  };
+  line("--data", about.data_value, about.data_help != nullptr ? about.data_help : "unused: the data is made here");
+  for (const Option& option : about.own) line(option.name, option.value, option.help);
   std::cout << "  --seed N       for the initial weights and the order of samples (default: 0)\n";
   if (about.output_help != nullptr) std::cout << "  --output FILE  " << about.output_help << '\n';
   std::cout << "  --help         show this text\n";
@@ -38,6 +42,7 @@ Integer whole_number(const std::string& option, const std::string& text) {
 // Nothing, if help was asked for.
 std::optional<Arguments> parse(const std::vector<std::string>& words, const Description& about) {
   Arguments arguments{.epochs = about.epochs};
+  for (const Option& option : about.own) arguments.own[option.name] = {};
   std::string device = "auto";
   for (std::size_t i = 0; i < words.size(); ++i) {
     const std::size_t equals = words[i].find('=');
@@ -63,6 +68,8 @@ std::optional<Arguments> parse(const std::vector<std::string>& words, const Desc
       arguments.data = value();
     } else if (option == "--output" && about.output_help != nullptr) {
       arguments.output = value();
+    } else if (arguments.own.contains(option)) {
+      arguments.own[option].push_back(value());
     } else {
       throw reel::ValueError("unknown option '" + words[i] + "'");
     }

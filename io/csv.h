@@ -24,6 +24,7 @@ struct CsvOptions {
   std::vector<std::string> text_columns = {};     ///< Columns that stay text, whatever they hold.
   std::vector<std::string> missing = {};          ///< More spellings of a missing value, such as "-999".
   bool usual_missing = true;                      ///< If false, "NA" and the like are ordinary text.
+  bool formatted_numbers = false;                 ///< Reads $12 and 12 kg as 12, 12% as 0.12, and (12) and 12- as -12.
 };
 
 /// Reads a table as people and spreadsheets save it. An ambiguity is an IOError that names the place, and the option

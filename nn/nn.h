@@ -12,6 +12,7 @@
 #include <reel/nn/layers/flatten.h>
 #include <reel/nn/layers/normalization.h>
 #include <reel/nn/layers/pooling.h>
+#include <reel/nn/layers/preparation.h>
 #include <reel/nn/layers/sequential.h>
 #include <reel/nn/loggers.h>
 #include <reel/nn/losses.h>

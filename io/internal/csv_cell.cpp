@@ -30,13 +30,23 @@ std::string_view take_digits(std::string_view& text) {
 }
 
 bool read_real(std::string_view text, double& value) {
-  const char* const last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, value);
-  if (end != last) return false;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (end != text.data() + text.size()) return false;
   if (error != std::errc::result_out_of_range) return error == std::errc();
   // Too small is zero. Too large is more likely a hexadecimal name such as 12e4567.
   value = 0;
   return text.find('-', 1) != std::string_view::npos;
+}
+
+// Turns the full-width signs and digits of East Asian keyboards, U+FF0B to U+FF19, into ASCII.
+std::string narrowed(std::string_view text) {
+  std::string narrow;
+  while (!text.empty()) {
+    const bool is_wide = text.size() >= 3 && text.substr(0, 3) >= "\uFF0B" && text.substr(0, 3) <= "\uFF19";
+    narrow += is_wide ? static_cast<char>('+' + (text[2] - '\x8B')) : text[0];
+    text.remove_prefix(is_wide ? 3 : 1);
+  }
+  return narrow;
 }
 
 bool needs_guard(std::string_view text) {
@@ -54,9 +64,8 @@ bool needs_guard(std::string_view text) {
 bool equal_ignoring_case(std::string_view a, std::string_view b) { return std::ranges::equal(a, b, {}, lower, lower); }
 
 bool read_plain(std::string_view text, char mark, Number& number) {
-  const char* const last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, number.whole);
-  number.is_whole = end == last && error == std::errc();
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number.whole);
+  number.is_whole = end == text.data() + text.size() && error == std::errc();
   number.real = static_cast<double>(number.whole);
   if (number.is_whole || mark == 0) return number.is_whole;
   if (mark == '.') return read_real(text, number.real);
@@ -71,6 +80,11 @@ std::optional<Number> read_number(std::string_view text, char mark) {
   Number number;
   if (read_plain(text, mark, number)) return number;
   if (text.empty() || is_letter(text[0])) return std::nullopt;
+
+  if (text.starts_with('\xEF')) {
+    const std::string narrow = narrowed(text);
+    return narrow.starts_with('\xEF') ? std::nullopt : read_number(narrow, mark);
+  }
 
   const std::string_view sign = take_prefix(text, {"+", "-", "\u2212", "\u2013"});
   std::string plain = sign.empty() || sign == "+" ? "" : "-";
@@ -93,16 +107,25 @@ std::optional<Number> read_number(std::string_view text, char mark) {
 
 bool is_number(std::string_view text) { return read_number(text, '.') || read_number(text, ','); }
 
-bool is_dressed_number(std::string_view text) {
-  const Spellings dress = {"$", "\u20AC", "\u00A3", "\u00A5", "\u20B9", "%", "(", ")", "-", " ", "\u00A0"};
-  while (!take_prefix(text, dress).empty()) {
-  }
-  const std::size_t end = text.find_last_of("0123456789") + 1;  // 0 if there is no digit
-  std::string_view after = text.substr(end);
+std::optional<Formatted> read_formatted(std::string_view text) {
+  const Spellings signs = {"$", "\u20AC", "\u00A3", "\u00A5", "\u20B9", "%", "(", ")", "-", "\u2212", " ", "\u00A0"};
+  Formatted result;
+  std::string negation;
+  const auto take_signs = [&](std::string_view& rest) {
+    for (std::string_view sign; !(sign = take_prefix(rest, signs)).empty();) {
+      (sign == "(" || sign == ")" || sign == "-" || sign == "\u2212" ? negation : result.unit) += trimmed(sign);
+    }
+  };
+  take_signs(text);
+  const std::string_view digits = text.substr(0, text.find_last_of("0123456789") + 1);  // empty if there are none
+  std::string_view after = text.substr(digits.size());
   const bool spaced = after.starts_with(' ');
-  while (!take_prefix(after, dress).empty()) {
-  }
-  return end > 0 && (after.empty() || (spaced && after.size() <= 3)) && is_number(text.substr(0, end));
+  take_signs(after);
+  if (!after.empty() && (!spaced || after.size() > 3)) return std::nullopt;
+  if (!negation.empty() && negation != "()" && negation != "-" && negation != "\u2212") return std::nullopt;
+  result.unit += after;
+  result.number.append(negation.empty() ? "" : "-").append(digits).append(result.unit == "%" ? "e-2" : "");
+  return !digits.empty() && is_number(result.number) ? std::optional(result) : std::nullopt;
 }
 
 std::optional<bool> read_bool(std::string_view text) {

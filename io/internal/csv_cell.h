@@ -41,8 +41,12 @@ std::optional<Number> read_number(std::string_view text, char mark);
 /// Whether it is a number with either mark.
 bool is_number(std::string_view text);
 
-/// Whether it is a number in a display format, such as $12, 12%, (12) or 12 kg.
-bool is_dressed_number(std::string_view text);
+/// A number in a display format, such as $12, 12%, (12), 12- or 12 kg.
+struct Formatted {
+  std::string number;  ///< As `read_number` takes it. A percentage has become a fraction.
+  std::string unit;
+};
+std::optional<Formatted> read_formatted(std::string_view text);
 
 std::optional<bool> read_bool(std::string_view text);
 

@@ -1,12 +1,10 @@
 #include <reel/io/internal/csv_columns.h>
 
 #include <reel/core/internal/log.h>
-#include <reel/core/ops/creation.h>
+#include <reel/io/internal/number_column.h>
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
-#include <limits>
 
 namespace reel::io {
 namespace {
@@ -45,12 +43,12 @@ struct Census {
     }
     note(stray);
     bools += read_bool(text).has_value() ? 1 : 0;
-    dressed += is_dressed_number(text) ? 1 : 0;
+    formatted += read_formatted(text) ? 1 : 0;
   }
 
   std::int64_t present = 0;
   std::int64_t numbers = 0;
-  std::int64_t dressed = 0;
+  std::int64_t formatted = 0;
   std::int64_t bools = 0;
   std::int64_t not_by_point = kNone;
   std::int64_t not_by_comma = kNone;
@@ -62,8 +60,9 @@ struct Census {
 
 class ColumnReader {
  public:
-  ColumnReader(const std::string& name, std::span<const Cell> cells, const CsvContext& context)
-      : name_(name), cells_(cells), context_(context), census_(cells, context.options) {}
+  ColumnReader(const std::string& name, std::span<const Cell> cells, std::span<const std::int64_t> lines,
+               const CsvContext& context)
+      : name_(name), cells_(cells), lines_(lines), context_(context), census_(cells, context.options) {}
 
   Column read() const {
     if (census_.present == 0) {
@@ -78,19 +77,18 @@ class ColumnReader {
   Column text() const { return text_column(name_, cells_, context_.options); }
 
   Column doubtful_text(std::int64_t row, const std::string& reason, bool undecided) const {
-    const std::string place = message("line ", context_.lines[row], ", column ", excerpt(name_), ": ",
-                                      excerpt(cells_[row].text), " ", reason);
+    const std::string place =
+        message("line ", lines_[row], ", column ", excerpt(name_), ": ", excerpt(cells_[row].text), " ", reason);
     Column column = text();
     column.undecided = undecided;
-    column.doubt =
-        message(undecided ? "cannot read '" : "in '", context_.file.path(), undecided ? "': " : "', ", place);
+    column.doubt = undecided ? message("cannot read '", context_.file.path(), "': ", place)
+                             : message("'", context_.file.path(), "': a column is text because of ", place);
     if (!undecided) logging::warn(column.doubt);
     return column;
   }
 
   Column numbers(char mark) const {
-    NumberColumn values;
-    values.reserve(cells_.size());
+    NumberColumn values(cells_.size());
     std::int64_t longest = 0;
     for (std::int64_t row = 0; row < std::ssize(cells_); ++row) {
       if (is_missing_number(cells_[row], context_.options)) {
@@ -101,11 +99,11 @@ class ColumnReader {
       }
     }
     if (!census_.all_integers || !values.may_have_lost_digits()) return {.name = name_, .numbers = values.finish()};
-    return doubtful_text(longest, "would lose digits as a float, so the column is text (option text_columns)", false);
+    return doubtful_text(longest, "would lose digits as a float (option text_columns)", false);
   }
 
   Column bools() const {
-    NumberColumn values;
+    NumberColumn values(cells_.size());
     for (const Cell& cell : cells_) {
       if (const std::optional<bool> truth = read_bool(cell.text); truth && !is_missing(cell, context_.options)) {
         values.add({.real = *truth ? 1.0 : 0.0, .whole = *truth ? 1 : 0, .is_whole = true});
@@ -143,39 +141,48 @@ class ColumnReader {
   // Words among numbers may be mistakes, or the numbers may be names, as those of tickets are.
   Column mixed() const {
     const std::int64_t strays = census_.present - census_.numbers;
-    if (2 * (census_.numbers + census_.dressed) < census_.present) return text();
-    const bool undecided = (census_.numbers >= 3 && (strays == 1 || 10 * strays <= census_.present)) ||
-                           (census_.numbers > 0 && strays == census_.dressed);
-    return doubtful_text(census_.stray,
-                         undecided ? "is not a number, unlike the others; settle it with the option missing, "
-                                     "skip_lines or text_columns"
-                                   : "is not a plain number, so the column is text (options missing and text_columns)",
-                         undecided);
+    if (2 * (census_.numbers + census_.formatted) < census_.present) return text();
+    if (strays == census_.formatted) {
+      return doubtful_text(census_.stray,
+                           context_.options.formatted_numbers
+                               ? "has another unit than other cells (option text_columns)"
+                               : "is not a plain number (options formatted_numbers and text_columns)",
+                           census_.numbers > 0);
+    }
+    if (census_.numbers >= 3 && (strays == 1 || 10 * strays <= census_.present)) {
+      return doubtful_text(
+          census_.stray,
+          "is not a number, unlike the others; settle it with the option missing, skip_lines or text_columns", true);
+    }
+    return doubtful_text(census_.stray, "is not a number (options missing and text_columns)", false);
   }
 
   const std::string& name_;
   std::span<const Cell> cells_;
+  std::span<const std::int64_t> lines_;
   const CsvContext& context_;
   Census census_;
 };
 
+// None unless every cell that is there is a number, and those with a unit agree in it.
+std::optional<Column> read_formatted_column(const std::string& name, std::span<const Cell> cells,
+                                            std::span<const std::int64_t> lines, const CsvContext& context) {
+  std::vector<std::string> bare(cells.size());
+  std::vector<Cell> replaced(cells.begin(), cells.end());
+  std::string unit;
+  for (std::size_t row = 0; row < cells.size(); ++row) {
+    if (is_missing_number(cells[row], context.options) || is_number(cells[row].text)) continue;
+    const std::optional<Formatted> formatted = read_formatted(cells[row].text);
+    if (!formatted || (!unit.empty() && !formatted->unit.empty() && formatted->unit != unit)) return std::nullopt;
+    if (unit.empty()) unit = formatted->unit;
+    replaced[row].text = bare[row] = formatted->number;
+  }
+  Column column = ColumnReader(name, replaced, lines, context).read();
+  if (!column.numbers.defined()) column.text = text_column(name, cells, context.options).text;
+  return column;
+}
+
 }  // namespace
-
-void NumberColumn::add_missing() {
-  if (all_whole_) become_real();
-  bits_.push_back(std::bit_cast<std::int64_t>(std::numeric_limits<double>::quiet_NaN()));
-}
-
-void NumberColumn::become_real() {
-  for (std::int64_t& bits : bits_) bits = std::bit_cast<std::int64_t>(static_cast<double>(bits));
-  all_whole_ = false;
-}
-
-Tensor NumberColumn::finish() {
-  const DType dtype = all_whole_ && !bits_.empty() ? int64 : float64;
-  const auto kept = std::make_shared<std::vector<std::int64_t>>(std::move(bits_));
-  return from_blob(kept->data(), {std::ssize(*kept)}, dtype, {.release = [kept] {}});
-}
 
 bool is_missing(const Cell& cell, const CsvOptions& options) {
   return cell.text.empty() || (options.usual_missing && !cell.quoted && is_missing_anywhere(cell.text)) ||
@@ -189,8 +196,12 @@ Column text_column(const std::string& name, std::span<const Cell> cells, const C
   return column;
 }
 
-Column read_column(const std::string& name, std::span<const Cell> cells, const CsvContext& context) {
-  return ColumnReader(name, cells, context).read();
+Column read_column(const std::string& name, std::span<const Cell> cells, std::span<const std::int64_t> lines,
+                   const CsvContext& context) {
+  if (context.options.formatted_numbers) {
+    if (std::optional<Column> column = read_formatted_column(name, cells, lines, context)) return std::move(*column);
+  }
+  return ColumnReader(name, cells, lines, context).read();
 }
 
 }  // namespace reel::io

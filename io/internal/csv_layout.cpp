@@ -141,7 +141,8 @@ class TopFinder {
       // If all are comments, the last may be a header with no rows.
       return std::min(position([](const Row& row) { return !row.is_comment(); }), rows_.size() - 1);
     }
-    // Notes can be as wide as the table. A later row of names replaces them if it is set apart, or is fuller.
+    // Notes can be as wide as the table. A later row of names replaces them if it is set apart or fuller, and
+    // in a single column always.
     int with_numbers = 0;
     for (std::size_t next = first + 1; next + 1 < rows_.size() && with_numbers < 2; ++next) {
       const Row& row = rows_[next];
@@ -149,8 +150,9 @@ class TopFinder {
       with_numbers += own.numbers > 0 ? 1 : 0;
       if (own.words == 0 || own.numbers > 0 || !spans_table(row) || same_cells(rows_[first], row)) continue;
       const bool set_apart = row.after_gap && !rows_[next + 1].after_gap;
-      const bool yields = with_numbers == 0 && count(rows_[first]).numbers == 0 &&
-                          (rows_[first].source.starts_with('#') || filled(row) > filled(rows_[first]));
+      const bool yields =
+          with_numbers == 0 && count(rows_[first]).numbers == 0 &&
+          (sample_.width == 1 || rows_[first].source.starts_with('#') || filled(row) > filled(rows_[first]));
       if (set_apart || yields) first = next;
     }
     return first;
@@ -253,6 +255,12 @@ void warn_of_titles(const InputFile& file, const CsvSample& sample, std::size_t 
                         " (option first_line), without ", excerpt(title->source), " on line ", title->start.line));
 }
 
+// A line under the names, or a row of units that are all "none". It would pass for a row of missing values.
+bool is_rule(const Row& row) {
+  const auto is_dashes = [](const Cell& cell) { return cell.text.find_first_not_of("-=_") == std::string_view::npos; };
+  return row.cells.size() > 1 && std::ranges::all_of(row.cells, is_dashes);
+}
+
 void choose_marks(CsvLayout& layout, bool shows_point, bool shows_comma) {
   const char delimiter = layout.dialect.delimiter;
   if (shows_point && !shows_comma) {
@@ -290,9 +298,13 @@ CsvLayout find_layout(const InputFile& file, const std::string& text, const CsvO
     if (finder.names_in_comment(row) == sample.width && row.cells.size() > sample.width)
       layout.top.cells.erase(layout.top.cells.begin());
     layout.body = row.end;
+    if (top + 1 < sample.rows.size() && is_rule(sample.rows[top + 1])) {
+      layout.body = sample.rows[top + 1].end;
+      logging::warn(
+          message("'", file.path(), "': line ", sample.rows[top + 1].start.line, " has only dashes, and is left out"));
+    }
   }
-  const std::string_view last = sample.rows.back().source;
-  layout.bytes_per_row = static_cast<double>(last.data() + last.size() + 1 - row.start.at) / (sample.rows.size() - top);
+  layout.end = text.c_str() + text.size();
   if (options.decimal != 0) {
     layout.mark = layout.plain_mark = options.decimal;
   } else {

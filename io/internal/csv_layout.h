@@ -17,12 +17,20 @@ struct CsvLayout {
   Record top;
   bool has_header = false;
   Place body;
-  double bytes_per_row = 1;
+  const char* end = nullptr;
 
   /// The decimal mark that the file's numbers show; 0 if they show none, or both.
   char mark = 0;
   /// The mark by which to read a number such as 1.234; 0 if that would be a guess.
   char plain_mark = 0;
+};
+
+/// What each step of reading a file needs.
+struct CsvContext {
+  const InputFile& file;
+  const CsvOptions& options;
+  const CsvLayout& layout;
+  std::span<const std::int64_t> skipped;
 };
 
 /// Works from the first rows of the text, and warns of any above the table that are not comments.

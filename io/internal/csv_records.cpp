@@ -7,15 +7,6 @@
 #include <cstring>
 
 namespace reel::io {
-namespace {
-
-bool ends_line(char letter) { return letter == '\n' || letter == '\r' || letter == '\0'; }
-
-const char* past_line_end(const char* at) {
-  return at + (*at == '\0' ? 0 : 1) + (at[0] == '\r' && at[1] == '\n' ? 1 : 0);
-}
-
-}  // namespace
 
 void expect_marks(const char* who, char delimiter, char decimal) {
   if (delimiter != 0 && std::strchr(",;\t |:~^!&*/\x01\x1F", delimiter) == nullptr) {

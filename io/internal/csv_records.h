@@ -15,6 +15,12 @@ inline constexpr std::size_t kMaxColumns = 1'000'000;
 /// A ValueError from `who` unless these can serve as the two marks. 0 stands for one that is not given.
 void expect_marks(const char* who, char delimiter, char decimal);
 
+inline bool ends_line(char letter) { return letter == '\n' || letter == '\r' || letter == '\0'; }
+
+inline const char* past_line_end(const char* at) {
+  return at + (*at == '\0' ? 0 : 1) + (at[0] == '\r' && at[1] == '\n' ? 1 : 0);
+}
+
 struct Dialect {
   char delimiter = 0;  ///< 0 for a single column.
   bool runs = false;   ///< Any run of spaces and tabs is one delimiter.
@@ -57,6 +63,7 @@ class Records {
   bool next(Record& record);
   /// Why the rest cannot be split; empty if it can.
   const std::string& fault() const { return fault_; }
+  Place& place() { return place_; }
 
  private:
   bool is_stop(const char* at) const { return stops_[static_cast<unsigned char>(*at)]; }

@@ -25,22 +25,27 @@ struct Fit {
       if (!matches && matching > 0) ++ragged;
       if (matches) add(row);
     }
-    plausible =
-        sample.width > 1 && unsplit <= matching + ragged - unsplit && (titles == 0 || matching > 1 || words == 0);
+    // One row that splits, below others that do not, is more likely a name with a comma in it.
+    const bool is_supported = titles == 0 || matching > 1 || words == 0 || first_is_apart;
+    plausible = sample.width > 1 && 2 * unsplit <= matching + ragged && is_supported;
   }
 
   void add(const Row& row) {
+    if (row.after_gap && matching <= 2) has_loose_comma = false;  // that was in a title
     bool leftover = false;
     for (const Cell& cell : row.cells) {
       const CellKind kind = kind_of(cell);
       numbers += kind == CellKind::number ? 1 : 0;
+      words += kind == CellKind::word ? 1 : 0;
       quoted += cell.quoted ? 1 : 0;
-      if (kind != CellKind::word) continue;
-      ++words;
-      leftover |=
-          !cell.quoted && (cell.text.starts_with('"') || cell.text.find_first_of(kDelimiters) != std::string::npos);
+      if (cell.quoted || (kind != CellKind::word && !cell.text.ends_with(','))) continue;
+      leftover |= cell.text.starts_with('"') || cell.text.find_first_of(kDelimiters) != std::string::npos;
+      has_loose_comma |= cell.text.find(',') != std::string::npos;
     }
-    if (++matching == 1) first_is_mixed = words > 0 && numbers > 0;
+    if (++matching == 1) {
+      first_is_mixed = words > 0 && numbers == 1;
+      first_is_apart = row.after_gap;
+    }
     clean += leftover ? 0 : 1;
   }
 
@@ -54,7 +59,9 @@ struct Fit {
   int numbers = 0;   // cells of the matching rows
   int words = 0;
   int quoted = 0;
-  bool first_is_mixed = false;
+  bool has_loose_comma = false;  // outside numbers and quotes
+  bool first_is_mixed = false;   // like "12 Main Street"
+  bool first_is_apart = false;
   bool plausible = false;
 };
 
@@ -72,23 +79,28 @@ bool is_spaced_table(const Fit& fit) {
          !(fit.titles > 0 && fit.first_is_mixed);
 }
 
-// A name above numbers such as 1,5.
+// A name right above numbers such as 1,5.
 bool is_column_of_decimals(const CsvSample& whole_lines) {
   const std::vector<Row>& rows = whole_lines.rows;
-  const auto name = std::ranges::find_if_not(rows, &Row::is_comment);
-  if (name == rows.end() || kind_of(name->cells[0]) != CellKind::word || name->source.find(',') != std::string::npos) {
-    return false;
-  }
-  return std::all_of(name + 1, rows.end(), [](const Row& row) {
+  const auto is_value = [](const Row& row) {
     return kind_of(row.cells[0]) == CellKind::missing || read_number(row.cells[0].text, ',').has_value();
-  });
+  };
+  const auto first = std::ranges::find_if(rows, is_value);
+  if (first == rows.begin() || first == rows.end() || first->after_gap) return false;
+  // A comma in the name, or in a line that joins it from above, is a delimiter.
+  for (auto row = first; row != rows.begin() && !row->after_gap;) {
+    --row;
+    if (!row->is_comment() && !row->cells[0].quoted && row->source.find(',') != std::string::npos) return false;
+  }
+  return !first[-1].is_comment() && kind_of(first[-1].cells[0]) == CellKind::word &&
+         std::all_of(first, rows.end(), is_value);
 }
 
 }  // namespace
 
 CellKind kind_of(const Cell& cell) {
   if (is_missing_among_numbers(cell.text)) return CellKind::missing;
-  return is_number(cell.text) || is_dressed_number(cell.text) ? CellKind::number : CellKind::word;
+  return is_number(cell.text) || read_formatted(cell.text) ? CellKind::number : CellKind::word;
 }
 
 CsvSample::CsvSample(Place start, Dialect split_by, std::span<const std::int64_t> skipped) : dialect(split_by) {
@@ -155,14 +167,13 @@ CsvSample sample_csv(const InputFile& file, Place start, char delimiter, std::sp
   CsvSample spaced = split_by_spaces(start, skipped);
   if (const Fit fit(spaced); is_spaced_table(fit)) {
     // Commas give way only where they are all inside numbers or quotes, as in "1,5 2,5".
-    if (!best || (fit.clean == fit.matching && fit.matching >= best_fit->matching && fit.titles <= best_fit->titles)) {
-      return spaced;
-    }
+    if (!best || (!fit.has_loose_comma && fit.matching + 1 >= best_fit->matching)) return spaced;
   }
   CsvSample whole_lines(start, {}, skipped);
   if (!best) return whole_lines;
-  if (!is_column_of_decimals(whole_lines)) return *best;
-  if (best_fit->ragged == 0 && best_fit->titles == 1) {
+  // Quoted cells that span lines leave fewer rows than lines, and settle it.
+  if (whole_lines.rows.size() > best->rows.size() || !is_column_of_decimals(whole_lines)) return *best;
+  if (best_fit->ragged == 0) {
     logging::warn(message("'", file.path(), "' is read as one column with decimal commas (option delimiter)"));
   }
   return whole_lines;

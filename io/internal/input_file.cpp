@@ -39,10 +39,16 @@ bool InputFile::has_at(std::int64_t offset, std::string_view magic) const {
 std::string InputFile::read_all() const {
   std::string bytes;
   try {
-    bytes.resize(size_);
+    bytes.reserve(size_);
   } catch (const std::bad_alloc&) {
     fail<MemoryError>("cannot read '", path_, "': its ", size_, " bytes do not fit in memory");
   }
+  // In small pages, a large file costs more in page faults than in reading.
+  constexpr std::size_t kHugePage = 2 << 20;
+  void* start = bytes.data();
+  if (std::size_t room = size_; std::align(kHugePage, kHugePage, start, room) != nullptr)
+    ::madvise(start, room, MADV_HUGEPAGE);
+  bytes.resize(size_);
   read_at(0, bytes.data(), size_);
   return bytes;
 }

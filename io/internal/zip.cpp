@@ -37,6 +37,7 @@ struct Libzip {
 
   void* library = load();
   bool complete = library != nullptr;
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name
 #define REEL_ZIP_FUNCTION(name) decltype(&zip_##name) name = reinterpret_cast<decltype(&zip_##name)>(find("zip_" #name))
   REEL_ZIP_FUNCTION(open);
   REEL_ZIP_FUNCTION(close);

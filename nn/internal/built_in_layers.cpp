@@ -1,4 +1,5 @@
 // The layers that a saved model may hold, under the names that it has for them.
+#include <reel/core/ops/creation.h>
 #include <reel/nn/internal/blueprint.h>
 #include <reel/nn/nn.h>
 
@@ -37,6 +38,14 @@ std::span<const BuiltInLayer> built_in_layers() {
       pooling_row<AvgPool2D>("AvgPool2D"),
       row<BatchNorm>("BatchNorm", [](const Arguments& a) { return BatchNorm({a["momentum"], a["eps"], a["affine"]}); }),
       row<LayerNorm>("LayerNorm", [](const Arguments& a) { return LayerNorm({a["axes"], a["eps"], a["affine"]}); }),
+      row<Standardize>("Standardize",
+                       [](const Arguments& a) {
+                         const std::int64_t features = a["features"];
+                         a.expect_stored({2, features});
+                         return Standardize(zeros({features}), ones({features}), {.axis = a["axis"]});
+                       }),
+      row<TableInput>("TableInput",
+                      [](const Arguments& a) { return TableInput(data::TableEncoder::from_json(a["encoder"])); }),
       row<Dropout>("Dropout", [](const Arguments& a) { return Dropout(a["p"]); }),
       row<Flatten>("Flatten"),
       row<ReLU>("ReLU"),

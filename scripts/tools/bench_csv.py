@@ -31,6 +31,7 @@ def peak_megabytes() -> float:
 
 def load_with_pandas(path: str) -> None:
     """Prints what benchmarks/load_csv.cpp prints."""
+    pd.set_option("mode.max_threads", int(os.environ["REEL_NUM_THREADS"]))
     before, start = peak_megabytes(), time.perf_counter()
     table = pd.read_csv(path)
     print(time.perf_counter() - start, peak_megabytes() - before, table.to_numpy().sum())
@@ -48,32 +49,37 @@ def ten_megabytes_of_rows() -> str:
     return "".join(rows)
 
 
-def measure(command: list[str]) -> Load:
-    one_thread = os.environ | {"REEL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    return Load(*map(float, subprocess.check_output(command, env=one_thread, text=True).split()))
+def measure(command: list[str], threads: int) -> Load:
+    environment = os.environ | {"REEL_NUM_THREADS": str(threads), "OPENBLAS_NUM_THREADS": "1"}
+    return Load(*map(float, subprocess.check_output(command, env=environment, text=True).split()))
+
+
+def compare(program: str, path: Path, threads: int) -> tuple[Load, float]:
+    """Prints and returns reel's best load, and how many times as fast as pandas's it is."""
+    commands = [[program, str(path)], [sys.executable, "-B", __file__, "--pandas", str(path)]]
+    rounds = [[measure(command, threads) for command in commands] for _ in range(ROUNDS)]
+    ours, theirs = map(min, zip(*rounds, strict=True))
+    if not math.isclose(ours.total, theirs.total, rel_tol=1e-9):
+        sys.exit("reel and pandas read different values")
+    speed_up = theirs.seconds / ours.seconds
+    costs = (f"{load.seconds:8.3f} s {load.megabytes:4.0f} MB" for load in (ours, theirs))
+    print(f"{path.stat().st_size / 1e6:3.0f} MB {threads:8}", *costs, f"{speed_up:9.2f}")
+    return ours, speed_up
 
 
 def main(program: str) -> int:
-    commands = {"reel": [program], "pandas": [sys.executable, "-B", __file__, "--pandas"]}
-    rows = ten_megabytes_of_rows()
-    best: dict[tuple[str, int], Load] = {}
-    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
-        for size in (10, 100):
-            Path(file.name).write_text(",".join(f"c{i}" for i in range(20)) + "\n" + rows * (size // 10))
-            rounds = [{name: measure([*words, file.name]) for name, words in commands.items()} for _ in range(ROUNDS)]
-            for name in commands:
-                best[name, size] = load = min(each[name] for each in rounds)
-                print(f"{size:4} MB  {name:7}{load.seconds:7.3f} s {load.megabytes:6.0f} MB of memory")
-            if not math.isclose(best["reel", size].total, best["pandas", size].total, rel_tol=1e-9):
-                print("reel and pandas read different values")
-                return 1
-
-    small, large = best["reel", 10], best["reel", 100]
-    speed_up = best["pandas", 100].seconds / large.seconds
+    header, rows = ",".join(f"c{i}" for i in range(20)) + "\n", ten_megabytes_of_rows()
+    print(f"{'file':>6} {'threads':>8} {'reel':>18} {'pandas ' + pd.__version__:>18} {'speed-up':>9}")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "numbers.csv")
+        path.write_text(header + rows)
+        small, _ = compare(program, path, 1)
+        path.write_text(header + rows * 10)
+        large, alone = compare(program, path, 1)
+        _, together = compare(program, path, len(os.sched_getaffinity(0)))
     growth = large.seconds / small.seconds, large.megabytes / small.megabytes
-    print(f"reel is {speed_up:.2f} times as fast as pandas {pd.__version__} (target: 1)")
-    print(f"ten times the rows cost {growth[0]:.1f} times the time and {growth[1]:.1f} times the memory")
-    return 0 if speed_up >= 1 and max(growth) <= MOST_GROWTH else 1
+    print(f"Ten times the rows cost reel {growth[0]:.1f} times the time and {growth[1]:.1f} times the memory.")
+    return 0 if min(alone, together) >= 1 and max(growth) <= MOST_GROWTH else 1
 
 
 if __name__ == "__main__":

@@ -2,3 +2,4 @@ find_package(Threads REQUIRED)
 
 reel_add_tests(data)
 target_link_libraries(test_data PRIVATE Threads::Threads ZLIB::ZLIB)
+target_compile_definitions(test_data PRIVATE ${REEL_FILE_FEATURES})

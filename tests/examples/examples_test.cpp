@@ -1,5 +1,7 @@
 // Runs the example programs as a user would, with their output piped.
-#include <reel/io/safetensors.h>
+#include <reel/core/ops/arithmetic.h>
+#include <reel/core/ops/random.h>
+#include <reel/io/io.h>
 
 #include <sys/wait.h>
 
@@ -109,6 +111,48 @@ TEST_F(Examples, ThePhysicsInformedNetworkFindsTheExactSolution) {
   const Result result = run("pinn");
   ASSERT_EQ(result.status, 0) << result.output;
   EXPECT_LT(result.number_after("exact solution: "), 0.02);
+}
+
+TEST_F(Examples, CsvClassifierLabelsANewFileWithTheSavedModel) {
+  // The class depends on a number with a large offset, and on a category.
+  std::ofstream table(folder / "shop.csv");
+  table << "Shop report\n\nrow;price;colour;kind\n";
+  for (int i = 0; i < 240; ++i) {
+    const bool is_red = i % 3 == 0;
+    const char* kind = is_red ? "=red" : (i % 2 == 0 ? "cheap" : "dear");
+    table << i << ';' << 90000 + (10 * (i % 2)) + (i % 5) << ",5;" << (is_red ? "red" : "blue") << ';'
+          << (i == 7 ? "" : kind) << '\n';
+  }
+  table.close();
+  const Result trained = run("csv_classifier --data shop.csv --target kind --ignore row");
+  ASSERT_EQ(trained.status, 0) << trained.output;
+  EXPECT_TRUE(mentions(trained.output, {"1 with no label", "3 features and 3 classes"}));
+  EXPECT_EQ(trained.number_after("Test accuracy: "), 100);
+
+  std::ofstream(folder / "new.csv") << "Colour,Price\nblue,90013\nred,\nblue,90001.5\n";
+  const Result labelled = run("csv_classifier --data new.csv --model table.safetensors");
+  ASSERT_EQ(labelled.status, 0) << labelled.output;
+  EXPECT_EQ(io::load_csv(folder / "predictions.csv").text("predicted kind"),
+            (std::vector<std::string>{"dear", "=red", "cheap"}));
+  EXPECT_TRUE(mentions(run("csv_classifier --data shop.csv --target sort").output, {"no column 'sort'", "'kind'"}));
+  EXPECT_EQ(run("csv_classifier --data shop.csv").status, 1);
+}
+
+TEST_F(Examples, ImageClassifierLearnsAFolder) {
+#ifndef REEL_HAS_STB
+  GTEST_SKIP() << "built without stb_image";
+#endif
+  for (int i = 0; i < 40; ++i) {
+    const std::string place = folder / (i % 2 == 0 ? "pets/red" : "pets/green");
+    std::filesystem::create_directories(place);
+    const Tensor picture = rand({3, 20 + i, 50}) / 2;
+    picture.select(0, i % 2) += 0.5;
+    io::save_png(place + "/" + std::to_string(i) + ".png", picture);
+  }
+  const Result trained = run("image_classifier --data pets --epochs 8");
+  ASSERT_EQ(trained.status, 0) << trained.output;
+  EXPECT_EQ(trained.number_after("Test accuracy: "), 100);
+  EXPECT_TRUE(run("image_classifier --data pets/red/0.png --model pictures.safetensors").output.starts_with("red"));
 }
 
 TEST_F(Examples, MnistTrainsReportsAndSaves) {

@@ -1,4 +1,5 @@
 #include <reel/core/ops/creation.h>
+#include <reel/core/threads.h>
 #include <reel/io/csv.h>
 
 #include <cmath>
@@ -76,14 +77,18 @@ TEST_F(Csv, EveryWayToSaveATableGivesTheSameOne) {
       "name,x,y\nann,\"1,5\",-2\nbob,\"1234,25\",null\ncy,\"0,5\",4000\n",
       "name\tx\ty\nann\t1.5\t-2\nbob\t1'234.25\t\ncy\t0.5\t4000\n",
       "name\tx\ty\nann\t1,5\t-2\nbob\t1234,25\tNaN\ncy\t0,5\t4000\n",
+      "name,x,y\nann,\uFF11\uFF0E\uFF15,\uFF0D\uFF12\nbob,1234.25,\ncy,0.5,4000\n",
       "name|x|y\nann|1.5|-2\nbob|1234.25|None\ncy|0.5|4000\n",
       "name x y\nann 1.5 -2\nbob 1234.25 \ncy 0.5 4000\n",
       "name x y\nann 1,5 -2\nbob 1234,25 NA\ncy 0,5 4000\n",
       " name        x     y\n  ann      1.5    -2 \n  bob  1234.25   nan\n \"cy\"      0.5  4000\n",
       "# made by a script\n# name x y\nann 1.5 -2\nbob 1234.25 nan\ncy 0.5 4000\n",
       "name , x , y \n ann, 1.5 ,\t-2\n\"bob\" , 1234.25, \ncy\u00A0, \"0.5\",4000\n",
-      "\"name\",\"x\",\"y\"\n\"ann\",\"1.5\",\"-2\"\n\"\",\"\",\"\"\n\"bob\",\"1234.25\",\"NA\"\n\"cy\",\"0.5\","
-      "\"4000\"\n",
+      R"("name","x","y"
+"ann","1.5","-2"
+"","",""
+"bob","1234.25","NA"
+"cy","0.5","4000")",
       "\n\nname,x,y\n\nann,1.5,-2\n  \n,,\nbob,1234.25,\ncy,0.5,4000\n,,\n\n",
       "name,x,y,,\nann,1.5,-2,,\nbob,1234.25,,,\ncy,0.5,4000\n",
       "name,x,y\nann,1.5,-2,\nbob,1234.25,,\ncy,0.5,4000,\n",
@@ -110,6 +115,8 @@ TEST_F(Csv, EveryWayToSaveATableGivesTheSameOne) {
       "Umsatz, netto\nname;x;y\nann;1,5;-2\nbob;1234,25;\ncy;0,5;4000\n",
       "Sales in March\nname\tx\ty\nann\t1.5\t-2\nbob\t1234.25\t\ncy\t0.5\t4000\n",
       "Sales of this March\nname x y\nann 1.5 -2\nbob 1234.25 NA\ncy 0.5 4000\n",
+      "name,x,y\n,-,-\nann,1.5,-2\nbob,1234.25,\ncy,0.5,4000\n",
+      "name  x        y\n----  -------  ----\nann   1.5      -2\nbob   1234.25  NA\ncy    0.5      4000\n",
       "```csv\n" + clean + "```\n",
       "name,x,y\nann,1.5,-2\n# a remark\nbob,1234.25,\n# another,,\ncy,0.5,4000\n",
   };
@@ -127,7 +134,8 @@ TEST_F(Csv, EveryWayToSaveATableGivesTheSameOne) {
 TEST_F(Csv, KeepsTheFirstRowOfAFileWithNoHeader) {
   for (const char* text : {"1.5,2\n3,4.5\n", "1,5;2\n3;4,5\n", "1.5 2\n3 4.5\n", "1,5 2\n3 4,5\n", "1.5, 2\n3, 4.5\n",
                            "1.5,2,a\n3,4.5,b\n", "a,1.5,2\nb,3,4.5\n", "Title\n1.5,2\n3,4.5\n", "1.5,2,\n3,4.5,\n",
-                           "1.5,2,a;b\n3,4.5,c;d\n", "x;y;1,5;2\nx;z;3;4,5\n", "# x,y\n1.5,2\n3,4.5\n"}) {
+                           "1.5,2,a;b\n3,4.5,c;d\n", "x;y;1,5;2\nx;z;3;4,5\n", "# x,y\n1.5,2\n3,4.5\n",
+                           "Title\n1,5 2 a\n3 4,5 b\n", "Report, 2024\n\nx y\n1,5 2,0\n3,0 4,5\n"}) {
     EXPECT_TRUE(reads(text, doubles({{1.5, 2}, {3, 4.5}})));
   }
   EXPECT_EQ(load("1,2\n3,4\n").columns(), (Names{"0", "1"}));
@@ -157,6 +165,13 @@ TEST_F(Csv, TellsNamesThatAreNumbersFromData) {
 TEST_F(Csv, ReadsSingleColumns) {
   EXPECT_TRUE(reads("Total price\n1.5\n\"\"\nNA\n2\n", doubles({{1.5}, {kNan}, {kNan}, {2}})));
   EXPECT_TRUE(reads("price\n1,5\n2\n3,25\n", doubles({{1.5}, {2}, {3.25}})));
+  for (const char* text : {"My report\nprice\n1.5\n3.25\n", "Report, 2024\n\n\"price, net\"\n1,5\n3,25\n"}) {
+    EXPECT_TRUE(reads(text, doubles({{1.5}, {3.25}})));
+  }
+  EXPECT_TRUE(reads("a,b\n1,\"x\ny\"\n3,4\n", doubles({{1}, {3}})));
+  EXPECT_TRUE(reads("a,b\n1,\"x\n\ny\"\n3,4\n", doubles({{1}, {3}})));
+  EXPECT_TRUE(refuses("a,b\nfoo\n3,4\n", {"line 2", "1 cell"}));
+  EXPECT_TRUE(reads("Title\n\n1,5\n3,25\n", doubles({{1, 5}, {3, 25}})));
   EXPECT_TRUE(reads("price\n1,5\n3,25\n", doubles({{1.5}, {3.25}})));
   EXPECT_TRUE(mentions(warnings, {"one column", "delimiter"}));
   EXPECT_EQ(load("Full name\nAnn Lee\nBob Ray\n").text("Full name"), (Names{"Ann Lee", "Bob Ray"}));
@@ -181,7 +196,10 @@ TEST_F(Csv, AnAmbiguityNamesItsPlaceAndTheOptionThatSettlesIt) {
        {"line 4", "'a'", "'oops'", "missing"},
        {.missing = {"oops"}},
        doubles({{1}, {2}, {kNan}, {3}})},
-      {"a,b\n1,2\n(3),4\n", {"line 3", "'(3)'"}, {.skip_lines = {3}}, doubles({{1, 2}})},
+      {"a,b\n1,2\n(3),4\n",
+       {"line 3", "'(3)'", "formatted_numbers"},
+       {.formatted_numbers = true},
+       doubles({{1, 2}, {-3, 4}})},
       {"a,b\nmm,kg\n1,2\n3,4\n5,6\n", {"line 2", "'mm'", "skip_lines"}, {.skip_lines = {2}}, pairs},
       {"a,b\n1,2\n3,4\na,b\n5,6\n", {"line 4", "skip_lines"}, {.skip_lines = {4}}, pairs},
       {"k,a,b\nx,1,2\ny,3,4\nz,5,6\nTotal,9,12\n", {"line 5", "'a'", "footer_rows"}, {.footer_rows = 1}, pairs},
@@ -220,6 +238,13 @@ TEST_F(Csv, ADoubtfulColumnDoesNotBlockTheOthers) {
   }
 }
 
+TEST_F(Csv, ReadsFormattedNumbersOnRequest) {
+  const std::string text = "a,b,c,d,e\n\"$1,234.50\",12.5%,3 kg,7-,1 kg\n($2.00),-50 %,,8,5 g\n";
+  EXPECT_TRUE(reads(text, doubles({{1234.5, 0.125, 3, -7}, {-2, -0.5, kNan, 8}}), {.formatted_numbers = true}));
+  EXPECT_TRUE(mentions(warnings, {"column 'e'", "unit"}));
+  EXPECT_TRUE(reads("a;b\n1.234,50 \u20AC;1,5%\n", doubles({{1234.5, 0.015}}), {.formatted_numbers = true}));
+}
+
 TEST_F(Csv, WhatComesAfterTheFirstRowsStillCounts) {
   std::string text = "a;b;c\n";
   for (int row = 0; row < 2000; ++row) text += "1;2;3\n";
@@ -227,6 +252,35 @@ TEST_F(Csv, WhatComesAfterTheFirstRowsStillCounts) {
   EXPECT_EQ(table.numbers("a").to_vector<double>().back(), 0.5);
   EXPECT_TRUE(throws<IOError>([&] { table.numbers("b"); }, {"line 2002", "decimal"}));
   EXPECT_TRUE(throws<IOError>([&] { table.numbers("c"); }, {"line 2002", "'x'"}));
+}
+
+TEST_F(Csv, ThreadsShareALargeFileAndAgree) {
+  constexpr int kRows = 60000;
+  std::mt19937_64 random(2);
+  std::string text = "n,late,real,note\n";
+  std::vector<double> want;
+  for (int row = 0; row < kRows; ++row) {
+    // From 1 to 20 digits, with the point anywhere among them.
+    std::string real = std::to_string(random() >> (random() % 64));
+    real.insert(random() % (real.size() + 1), ".").insert(0, row % 2, '-');
+    const char* late = row == kRows - 2 ? "0.5" : (row == kRows - 3 ? "" : "7");
+    text.append(std::to_string(row))
+        .append(",")
+        .append(late)
+        .append(",")
+        .append(real)
+        .append(",some words to fill the row");
+    text += row % 999 == 0 ? "\r\n\n" : (row % 7 == 0 ? "\r" : "\n");
+    want.insert(want.end(), {1.0 * row, *late == 0 ? kNan : std::stod(late), std::stod(real)});
+  }
+  const std::string after_last = "line " + std::to_string(kRows + 63) + ",";  // with the header and 61 empty lines
+  const int usual = num_threads();
+  for (const int threads : {1, 3}) {
+    set_num_threads(threads);
+    EXPECT_TRUE(near(numbers(text), tensor(want).reshape({kRows, 3}), 0, 0));
+  }
+  EXPECT_TRUE(throws<IOError>([&] { load(text + "1,2\n"); }, {after_last}));
+  set_num_threads(usual);
 }
 
 TEST_F(Csv, KeepsEachValueExact) {

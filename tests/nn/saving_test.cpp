@@ -95,6 +95,9 @@ std::vector<Example> every_built_in_layer() {
       randn({3, 2, 7, 8}));
   add({LeakyReLU(0.3), ELU(0.7), GELU(), SiLU(), Tanh(), ReLU(), Softplus(), Sigmoid(), Softmax(0), LogSoftmax(1)},
       randn({3, 4, 2}));
+  add({TableInput(data::TableEncoder(io::Table({"a", "b"}, randn({4, 2})))),
+       Standardize(randn({5, 3, 2}), {.axis = -1})},
+      randn({2, 3, 2}));
   return examples;
 }
 
