@@ -19,7 +19,7 @@ def wrapped(positions, size):
 
 
 def has_huge_values(*inputs):
-    return any(bool(((x.abs() > 700) & x.isfinite()).any()) for x in inputs)
+    return any(bool(((x.double().abs() > 700) & x.isfinite()).any()) for x in inputs)
 
 
 def is_integer(x):
