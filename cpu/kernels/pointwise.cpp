@@ -34,9 +34,13 @@ Word integer_power(Integer base, Integer exponent) {
 
 // An integer remainder by -1 can overflow, and one by 0 would end the process.
 Integer truncated_remainder(Integer a, Integer b) { return b == 0 || b == -1 ? 0 : a % b; }
-template <std::floating_point T>
-T truncated_remainder(T a, T b) {
-  return std::fmod(a, b);
+double truncated_remainder(double a, double b) { return std::fmod(a, b); }
+
+// The C library divides bit by bit. In double, a small quotient's whole part and its product with b are exact.
+float truncated_remainder(float a, float b) {
+  const double quotient = double{a} / b;
+  if (!(std::abs(quotient) < 0x1p24) || std::isinf(b)) return std::fmod(a, b);
+  return std::copysign(static_cast<float>(a - static_cast<double>(static_cast<Integer>(quotient)) * b), a);
 }
 
 template <class T>

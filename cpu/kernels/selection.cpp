@@ -79,6 +79,11 @@ void take(const KernelCall& call) {
 
 template <class T>
 void add_slices(const Slices& slices, Elements& slice, const Tensor& values) {
+  if (slices.size == 1 && values.dtype() == dtype_of<T>()) {
+    const T* term = data_of<T>(values);
+    for (std::int64_t i = 0; i < slices.count; ++i) *reinterpret_cast<T*>(slices[i]) += term[i];
+    return;
+  }
   const Elements terms(values);
   Buffer sum_buffer;
   Buffer term_buffer;
@@ -115,8 +120,12 @@ void put(const KernelCall& call) {
   }
   const std::size_t bytes = slices.size * size_of(out.dtype());
   for (std::int64_t i = 0; i < slices.count; ++i) {
-    slice.move_to(slices[i]);
-    slice.copy_from(address_of(values) + i * bytes, out.dtype(), 0, slices.size);
+    if (slices.size == 1) {
+      copy_bytes(slices[i], address_of(values) + i * bytes, bytes);
+    } else {
+      slice.move_to(slices[i]);
+      slice.copy_from(address_of(values) + i * bytes, out.dtype(), 0, slices.size);
+    }
   }
 }
 
