@@ -17,6 +17,10 @@ inline bool is_worth_specialising(const Queue& queue, std::int64_t count) {
   return count >= (queue.limits().is_gpu ? 1 << 15 : 1 << 17);  // off a GPU, each takes a third of a second to compile
 }
 
+/// Whether few programs use this op. The shared kernels have a second form with these, which takes twice as long to
+/// compile.
+bool is_rare(std::string_view op);
+
 /// The value of a 0-d CPU tensor, converted as the CPU converts to `dtype`.
 Number number_of(const Tensor& x, DType dtype);
 

@@ -71,14 +71,20 @@ Variant base_variant(DType arithmetic, bool with_float64, bool wide) {
   return any_dtype_variant("pointwise", arithmetic, with_float64).include("fused").wide(wide);
 }
 
-Variant shared_variant(DType arithmetic, bool has_float64, bool wide) {
-  static const auto* const any_step = [] {
-    auto* text = new std::string;
-    for (std::size_t op = 1; op < detail::fusable_ops().size(); ++op)
-      *text += message("op == ", op, " ? (Value)(", formula_of(op), ") : ");
-    return &text->append(formula_of(0));
-  }();
-  return base_variant(arithmetic, has_float64, wide).define("ANY_STEP", *any_step);
+bool is_rare_step(std::uint32_t code) { return is_rare(detail::fusable_ops()[code >> 18]->name); }
+
+std::string any_step(bool with_rare) {
+  std::string text;
+  for (std::size_t op = 1; op < detail::fusable_ops().size(); ++op) {
+    if (with_rare || !is_rare(detail::fusable_ops()[op]->name))
+      text += message("op == ", op, " ? (Value)(", formula_of(op), ") : ");
+  }
+  return text + formula_of(0);
+}
+
+Variant shared_variant(DType arithmetic, bool has_float64, bool wide, bool with_rare) {
+  static const auto* const steps = new std::array{any_step(false), any_step(true)};
+  return base_variant(arithmetic, has_float64, wide).define("ANY_STEP", steps->at(with_rare ? 1 : 0));
 }
 
 Variant generated_variant(const Chain& chain, DType arithmetic, bool flat, bool wide) {
@@ -152,7 +158,8 @@ void launch(Queue& queue, Chain chain, DType arithmetic, std::vector<Axis> axes,
   const bool generates = is_worth_specialising(queue, chain.count);
   const bool flat = generates && is_flat(chain, data);
   queue.launch(generates ? generated_variant(chain, arithmetic, flat, wide)
-                         : shared_variant(arithmetic, queue.limits().has_float64, wide),
+                         : shared_variant(arithmetic, queue.limits().has_float64, wide,
+                                          std::ranges::any_of(chain.steps, is_rare_step)),
                "fused", queue.grid_for(flat ? chain.count / chain.lanes() : chain.count), arguments);
 }
 
@@ -189,7 +196,7 @@ void fused(const KernelCall& call) {
 // Each generated one reads a tensor, a single value and a number.
 void add_variants(std::vector<Variant>& variants) {
   for (const DType arithmetic : {float32, float64})
-    variants.push_back(shared_variant(arithmetic, true, arithmetic == float64));
+    variants.push_back(shared_variant(arithmetic, true, arithmetic == float64, arithmetic == float32));
   for (const DType dtype : {bool_, int32, float16, float32, float64}) {
     Chain chain = chain_of(3, {{.op = 1, .operands = {0, 1, 2}, .output = 0, .dtype = dtype}, {.output = 1}});
     chain.dtypes[0] = chain.dtypes[1] = static_cast<std::uint8_t>(dtype);

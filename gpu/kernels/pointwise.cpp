@@ -44,6 +44,7 @@ constexpr int kBiasAndRelu = 2;
 struct Formulas {
   std::vector<Formula> all = {{"x", "x"}, {"x + y", "(u64)x + y"}, {"larger(x + y, 0)"}};
   std::vector<std::string> ops = {"", "", ""};
+  std::string common_real;
   std::string any_real;
   std::string any_integer;
 
@@ -54,11 +55,12 @@ struct Formulas {
       ops.push_back(op->name);
     }
     for (std::size_t i = 0; i < all.size(); ++i) {
-      any_real += message("op == ", i, " ? (Value)(", all[i].real, ") : ");
+      const std::string choice = message("op == ", i, " ? (Value)(", all[i].real, ") : ");
+      any_real += choice;
+      if (!is_rare(ops[i])) common_real += choice;
       if (all[i].integer != nullptr) any_integer += message("op == ", i, " ? (Value)(", all[i].integer, ") : ");
     }
-    any_real += "0";
-    any_integer += "0";
+    for (std::string* choices : {&common_real, &any_real, &any_integer}) *choices += "0";
   }
 };
 
@@ -70,7 +72,9 @@ const Formulas& formulas() {
 Variant shared_variant(const Work& work, bool has_float64, bool wide) {
   Variant variant = any_dtype_variant("pointwise", work.arithmetic, has_float64).wide(wide);
   if (work.own_formula != nullptr) return variant.define("FORMULA", work.own_formula);
-  return variant.define("FORMULA", work.arithmetic == int64 ? formulas().any_integer : formulas().any_real);
+  if (work.arithmetic == int64) return variant.define("FORMULA", formulas().any_integer);
+  return variant.define("FORMULA",
+                        is_rare(formulas().ops[work.formula]) ? formulas().any_real : formulas().common_real);
 }
 
 // With no lanes, it takes any strides.
@@ -192,8 +196,10 @@ void add_kernels(DeviceType type) {
 
 // The shared kernels hold every formula.
 void add_variants(std::vector<Variant>& variants) {
+  const auto rare = static_cast<int>(std::ranges::find_if(formulas().ops, is_rare) - formulas().ops.begin());
   for (const DType arithmetic : {int64, float32, float64}) {
-    for (const bool wide : {false, true}) variants.push_back(shared_variant({kIdentity, arithmetic, {}}, !wide, wide));
+    for (const bool wide : {false, true})
+      variants.push_back(shared_variant({wide ? kIdentity : rare, arithmetic, {}}, !wide, wide));
   }
   for (int kind = 0; kind <= kBits16; ++kind) {
     const DType arithmetic = kind == kBits16 ? int64 : compute_type(DType(kind));
@@ -204,6 +210,12 @@ void add_variants(std::vector<Variant>& variants) {
 }
 
 }  // namespace
+
+bool is_rare(std::string_view op) {
+  constexpr std::string_view kRare[] = {"acos", "acosh", "asin", "asinh",     "atan", "atan2", "atanh",       "cosh",
+                                        "fmod", "log10", "log2", "remainder", "sinh", "tan",   "floor_divide"};
+  return std::ranges::find(kRare, op) != std::end(kRare);
+}
 
 Number number_of(const Tensor& x, DType dtype) {
   const void* at = static_cast<const char*>(x.impl().storage->handle) + buffer_of(x).offset;

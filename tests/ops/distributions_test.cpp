@@ -45,14 +45,20 @@ double normal_tail(double x) { return std::erfc(x / std::numbers::sqrt2) / 2; }
 double gamma_cdf(double alpha, double x) {
   double term = std::exp(alpha * std::log(x) - x) / std::tgamma(alpha + 1);
   double total = 0;
-  for (int k = 1; term > 1e-9 * total; term *= x / (alpha + k++)) total += term;
+  for (int k = 1; term > 1e-9 * total; ++k) {
+    total += term;
+    term *= x / (alpha + k);
+  }
   return total;
 }
 
 double poisson_cdf(double rate, double count) {
   double total = 0;
   double log_term = -rate;
-  for (int k = 0; k <= count; log_term += std::log(rate / ++k)) total += std::exp(log_term);
+  for (int k = 0; k <= count; ++k) {
+    total += std::exp(log_term);
+    log_term += std::log(rate / (k + 1));
+  }
   return total;
 }
 

@@ -130,7 +130,7 @@ void add_scaled_draws(Table& t) {
 Values least_first(const Values& keys, I count) {
   Values order(keys.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](double at) { return keys[static_cast<std::size_t>(at)]; });
+  std::ranges::sort(order, {}, [&](double at) { return keys[static_cast<std::size_t>(at)]; });
   return {order.begin(), order.begin() + count};
 }
 

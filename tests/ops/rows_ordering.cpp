@@ -165,9 +165,11 @@ bool goes_before(double a, double b) { return !std::isnan(a) && (std::isnan(b) |
 Values order_of(const Values& lane, bool descending, std::size_t most = SIZE_MAX) {
   Values positions(lane.size());
   std::iota(positions.begin(), positions.end(), 0);
-  std::ranges::stable_sort(
-      positions, [=](double a, double b) { return descending ? goes_before(b, a) : goes_before(a, b); },
-      [&](double at) { return lane[static_cast<std::size_t>(at)]; });
+  std::ranges::sort(positions, [&](double first, double second) {
+    const double a = lane[static_cast<std::size_t>(descending ? second : first)];
+    const double b = lane[static_cast<std::size_t>(descending ? first : second)];
+    return goes_before(a, b) || (!goes_before(b, a) && first < second);
+  });
   positions.resize(std::min(most, lane.size()));
   return positions;
 }
