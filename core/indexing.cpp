@@ -62,6 +62,10 @@ void add_mask(Resolved& into, int& axis, Tensor mask) {
       fail<ShapeError>("index: a mask ", mask.shape(), " does not match ", into.view.shape(), " from axis ", axis);
     }
   }
+  if (mask.device().is_meta()) {
+    fail<NoDataError>("index: what a mask ", mask.shape(), " selects depends on its values, and on meta it has none",
+                      "\n  in a graph, use where or masked_fill, which keep the shape");
+  }
   const Tensor coordinates = nonzero(mask);
   for (int i = 0; i < mask.ndim(); ++i) {
     into.positions.push_back(coordinates.select(1, i));

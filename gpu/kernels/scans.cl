@@ -18,13 +18,14 @@ typedef struct {
 
 FUNCTION Value advance(int kind, Value so_far, Value factor, Value x) {
   if (kind == SUM) return plus(so_far, x);
+  if (kind == LINEAR) return plus_product(x, so_far, factor);
 #if IS_FLOATING(T)
   if (kind == PRODUCT) return so_far * x;
+  if (so_far != so_far) return so_far;
 #else
   if (kind == PRODUCT) return plus_product(0, so_far, x);
 #endif
-  if (kind == LINEAR) return plus_product(x, so_far, factor);
-  return (kind == GREATEST ? so_far > x : so_far < x) || so_far != so_far ? so_far : x;
+  return (kind == GREATEST ? so_far > x : so_far < x) ? so_far : x;
 }
 
 // With `gives_totals`, writes each segment's total and, if LINEAR, the product of its factors. Otherwise writes every

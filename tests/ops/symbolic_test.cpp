@@ -92,6 +92,7 @@ INSTANTIATE_TEST_SUITE_P(, SymbolicSizes, testing::ValuesIn(kFunctions),
 TEST(SymbolicSize, ThatWouldDecideHowManyOrWhichIsRefused) {
   const Tensor x = empty({Dim("n"), Dim("m")}, {.device = "meta"});
   EXPECT_TRUE(throws<NoDataError>([&] { unbind(x); }, {"'n'"}));
+  EXPECT_TRUE(throws<NoDataError>([&] { x[x > 0]; }, {"mask [n, m]", "masked_fill"}));
   EXPECT_TRUE(throws<NoDataError>([&] { split(x, 2); }, {"symbolic"}));
   EXPECT_TRUE(throws<NoDataError>([&] { diagonal(x); }, {"diagonal", "[n, m]"}));
   EXPECT_TRUE(throws<NoDataError>([&] { arange(0, rows(x), 0.5); }, {"arange", "0.5"}));

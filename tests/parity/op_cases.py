@@ -290,9 +290,7 @@ for name, draw in {
     "multinomial": lambda x: torch.multinomial(torch.tensor([1.0, 0, 2, 5]), len(x), True),
 }.items():
     incomparable(name)
-    function(
-        f"{name} deciles", lambda f=draw: f(torch.empty(DRAWS)).sort().values[:: DRAWS // 10][1:], tolerance=0.025
-    )
+    function(f"{name} deciles", lambda f=draw: f(torch.empty(DRAWS)).sort().values[:: DRAWS // 10][1:], tolerance=0.025)
 
 # Networks.
 
@@ -322,7 +320,7 @@ function("linear with relu", lambda *inputs: nnf.linear(*inputs).relu())
 function("conv2d", conv2d)
 function("conv2d with relu", lambda *arguments: conv2d(*arguments).relu())
 for name in ["max_pool2d", "avg_pool2d"]:
-    function(name, lambda x, *p, pool=getattr(nnf, name): pool(x, p[:2], p[2:4], p[4:]))
+    function(name, lambda x, *p, name=name: getattr(nnf, name)(x, p[:2], p[2:4], p[4:]))
 function("standardize", standardize)
 function("layer_norm", lambda x, weight, bias, *shape: nnf.layer_norm(x, shape, weight, bias, 0.05))
 function("batch_norm in training", batch_norm(True))
