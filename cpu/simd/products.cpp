@@ -149,12 +149,18 @@ bool repays_packing(std::int64_t rows, std::int64_t stride) {
   return rows > (stride * sizeof(T) % 512 == 0 ? 12 : 64);
 }
 
+// Blocks along k are as even as they can be.
+constexpr std::int64_t blocks_along(std::int64_t k) { return std::max<std::int64_t>((k + kDepth - 1) / kDepth, 1); }
+constexpr std::int64_t block_depth_for(std::int64_t k) {
+  return k <= kDepth ? k : (k + blocks_along(k) - 1) / blocks_along(k);
+}
+
 template <class T>
-void multiply(const Product<T>& p) {
+void multiply_in_place(const Product<T>& p) {
   HWY_ALIGN T packed[kDepth * std::max(kUsualWidth, 3) * kLanes<T>];
   std::int64_t a_offsets[kDepth];
-  const std::int64_t blocks = std::max<std::int64_t>((p.k + kDepth - 1) / kDepth, 1);
-  const std::int64_t block_depth = blocks == 1 ? p.k : (p.k + blocks - 1) / blocks;
+  const std::int64_t blocks = blocks_along(p.k);
+  const std::int64_t block_depth = block_depth_for(p.k);
   const std::int64_t block_rows =
       p.m <= 96 ? p.m : kBlockBytes / (24 * sizeof(T)) / std::max<std::int64_t>(block_depth, 8) * 24;
 
@@ -192,6 +198,44 @@ void multiply(const Product<T>& p) {
       }
     }
   }
+}
+
+// For a long, transposed `a`, as in a weight's gradient. Its columns would evict each other from the cache, so each
+// block is first copied into rows. The blocks along k are the same, and so are the bits.
+template <class T>
+HWY_NOINLINE void multiply_from_copies(const Product<T>& p) {
+  constexpr std::int64_t kCapacity = kBlockBytes / sizeof(T);
+  HWY_ALIGN T copy[kCapacity];
+  const std::int64_t block_depth = block_depth_for(p.k);
+  const std::int64_t stride = ((block_depth + 15) / 16 | 1) * 16;
+  const std::int64_t most_rows = kCapacity / stride / 6 * 6;
+  const std::int64_t bands = (p.m + most_rows - 1) / most_rows;
+  const std::int64_t block_rows = ((p.m + bands - 1) / bands + 5) / 6 * 6;
+  Product<T> part = p;
+  part.a = {copy, {stride}, {1}};
+  for (std::int64_t step = 0; step < p.k; step += block_depth) {
+    part.k = std::min(block_depth, p.k - step);
+    part.b.data = p.b.data + step * p.b.rows.stride;
+    part.accumulate = p.accumulate || step > 0;
+    for (std::int64_t row = 0; row < p.m; row += block_rows) {
+      part.m = std::min(block_rows, p.m - row);
+      part.c.data = p.c.data + row * p.c.rows.stride;
+      for (std::int64_t i = 0; i < part.k; i += 16) {
+        transpose<false>(p.a.data + row + (step + i) * p.a.columns.stride, p.a.columns.stride,
+                         std::min<std::int64_t>(16, part.k - i), part.m, copy + i, stride);
+      }
+      multiply_in_place(part);
+    }
+  }
+}
+
+template <class T>
+void multiply(const Product<T>& p) {
+  const bool is_crowded = p.k >= 256 && p.m >= 24 && p.n >= 8 * kLanes<T> && p.a.rows.stride == 1 &&
+                          p.a.columns.stride * sizeof(T) % 256 == 0;
+  const bool is_plain = is_crowded && p.a.rows.table == nullptr && p.a.columns.table == nullptr &&
+                        p.c.rows.table == nullptr && p.bias.data == nullptr && !p.relu;
+  is_plain ? multiply_from_copies(p) : multiply_in_place(p);
 }
 
 template <class T>
