@@ -8,10 +8,13 @@
 #include <reel/core/ops/activations.h>
 #include <reel/core/ops/arithmetic.h>
 #include <reel/core/ops/arranging.h>
+#include <reel/core/ops/attention.h>
 #include <reel/core/ops/comparison.h>
 #include <reel/core/ops/convolution.h>
 #include <reel/core/ops/creation.h>
 #include <reel/core/ops/distributions.h>
+#include <reel/core/ops/embedding.h>
+#include <reel/core/ops/graph_convolution.h>
 #include <reel/core/ops/interpolation.h>
 #include <reel/core/ops/joining.h>
 #include <reel/core/ops/layout.h>
@@ -22,6 +25,7 @@
 #include <reel/core/ops/pooling.h>
 #include <reel/core/ops/products.h>
 #include <reel/core/ops/random.h>
+#include <reel/core/ops/recurrent.h>
 #include <reel/core/ops/reductions.h>
 #include <reel/core/ops/rounding.h>
 #include <reel/core/ops/scans.h>

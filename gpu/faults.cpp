@@ -36,6 +36,8 @@ void throw_fault(const Fault& fault) {
       if (dtype == float32) found = std::bit_cast<float>(static_cast<std::uint32_t>(value));
       detail::fail_requirement(second >> 8, found, third, kLate);
     }
+    case FaultKind::sequence_length:
+      fail<IndexError>("length ", value, " is out of range for sequences of ", second, " steps", kLate);
     default: fail<DeviceError>("the device's error word holds the unknown code ", static_cast<int>(fault.kind));
   }
 }

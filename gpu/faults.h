@@ -16,6 +16,7 @@ enum class FaultKind : std::int32_t {
   target,               ///< likewise
   nonzero_count,        ///< how many there are, how many were expected
   requirement,          ///< the value's bits, the Requirement above a byte with their dtype, the limit
+  sequence_length,      ///< the length, the number of steps
 };
 
 /// The device's error word. The first fault stays.

@@ -13,6 +13,7 @@ namespace reel::detail {
 
 std::vector<Op> activation_ops();
 std::vector<Op> arithmetic_ops();
+std::vector<Op> attention_ops();
 std::vector<Op> comparison_ops();
 std::vector<Op> convolution_ops();
 std::vector<Op> copy_ops();
@@ -27,6 +28,8 @@ std::vector<Op> normalization_ops();
 std::vector<Op> pooling_ops();
 std::vector<Op> product_ops();
 std::vector<Op> random_ops();
+std::vector<Op> range_ops();
+std::vector<Op> recurrent_ops();
 std::vector<Op> reduction_ops();
 std::vector<Op> requirement_ops();
 std::vector<Op> rounding_ops();

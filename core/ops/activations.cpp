@@ -30,6 +30,13 @@ Tensor rounded_once(const Tensor& x, Tensor (*function)(const Tensor&)) {
   return is_half(x.dtype()) ? function(x.to(float32)).to(x.dtype()) : function(x);
 }
 
+Outputs decompose_gelu_backward(const Call& call) {
+  constexpr double kRootHalf = std::numbers::sqrt2 / 2;
+  const Tensor x = call.input(1).to(detail::widened(call.input(1).dtype()));
+  const Tensor density = exp(-0.5 * square(x)) * (std::numbers::inv_sqrtpi * kRootHalf);
+  return (call.input(0) * (0.5 * (1 + erf(x * kRootHalf)) + x * density)).to(call.input(0).dtype());
+}
+
 }  // namespace
 
 std::vector<Op> detail::activation_ops() {
@@ -48,6 +55,12 @@ std::vector<Op> detail::activation_ops() {
                       [](const Call& c) -> Outputs { return c.input(0) * (1 - square(c.input(1))); }),
       pointwise("softplus", 1, {"larger(x, 0) + log1p(exp(-fabs(x)))"}, Gives::floating, Saves::inputs,
                 [](Backward& b) { b.set(0, b.grad() * sigmoid(b.input(0))); }),
+      // A device may lack doubles, so the formulas compute their irrational constants.
+      pointwise("gelu", 1, {"x * ((1 + erf(x * sqrt((Value)0.5f))) / 2)"}, Gives::floating, Saves::inputs,
+                [](Backward& b) { b.set(0, apply(op<"gelu_backward">(), {b.grad(), b.input(0)})); }),
+      fused_pointwise("gelu_backward", 2,
+                      "x * ((1 + erf(y * sqrt((Value)0.5f))) / 2 + y * exp(-y * y / 2) / sqrt(8 * atan((Value)1)))",
+                      decompose_gelu_backward),
       {.name = "softmax",
        .inputs = 1,
        .infer = infer_softmax,
@@ -68,6 +81,7 @@ Tensor detail::before_activation(Backward& b, const Attr& activation) {
 Tensor relu(const Tensor& x) { return apply(op<"relu">(), {x}); }
 Tensor sigmoid(const Tensor& x) { return apply(op<"sigmoid">(), {x}); }
 Tensor tanh(const Tensor& x) { return apply(op<"tanh">(), {x}); }
+Tensor gelu(const Tensor& x) { return apply(op<"gelu">(), {x}); }
 Tensor softplus(const Tensor& x) { return apply(op<"softplus">(), {x}); }
 Tensor leaky_relu(const Tensor& x, double negative_slope) { return where(x > 0, x, x * negative_slope); }
 
@@ -75,10 +89,6 @@ Tensor elu(const Tensor& x, double alpha) {
   const Tensor positive = x > 0;
   // The branch that is not taken must stay finite, or its gradient of 0 would become NaN.
   return where(positive, x, alpha * expm1(where(positive, 0, x)));
-}
-
-Tensor gelu(const Tensor& x) {
-  return rounded_once(x, [](const Tensor& v) { return 0.5 * v * (1 + erf(v * (std::numbers::sqrt2 / 2))); });
 }
 
 Tensor silu(const Tensor& x) {

@@ -1,10 +1,12 @@
-// The norms are built on one fused op, `standardize`. Its attribute `axes` has one bit for each axis that the
-// statistics are taken over. Centring comes before squaring, so that a large mean costs no accuracy.
+// The norms are built on two fused ops. `standardize` has an attribute `axes`, with one bit for each axis that the
+// statistics are taken over. `row_norm` takes the last axis, and also applies a weight and a bias. Centring comes
+// before squaring, so that a large mean costs no accuracy.
 #include <reel/core/ops/normalization.h>
 
 #include <reel/core/internal/builtin.h>
 #include <reel/core/internal/trace.h>
 
+#include <cfloat>
 #include <cmath>
 
 namespace reel {
@@ -72,6 +74,75 @@ void standardize_gradient(Backward& b) {
   b.set(0, apply(op<"standardize_backward">(), {b.input(0), b.output(1), b.output(2), b.grad()}, b.attrs()));
 }
 
+// Takes x, a weight and a bias. Unless it centres, it divides by the root of the mean square.
+void infer_row_norm(const Call& call, Outputs& out) {
+  const char* who = call.op.name.c_str();
+  const Tensor& x = call.input(0);
+  if (x.ndim() == 0) fail<ShapeError>(who, ": needs a tensor with an axis");
+  if (x.dtype() != float32 && x.dtype() != float64)
+    fail<DTypeError>(who, ": takes float32 or float64, not ", x.dtype());
+  for (const int i : {1, 2}) {
+    if (!call.input(i).defined()) continue;
+    detail::expect_shape(who, "the weight or bias", call.input(i), {x.shape()[-1]});
+    detail::expect_same_dtype(who, x, call.input(i));
+  }
+  out.add(x.shape(), x.dtype());
+}
+
+// Takes x, the weight and the gradient. Gives the gradient of x, and then that of the weight if there is one.
+void infer_row_norm_backward(const Call& call, Outputs& out) {
+  infer_row_norm({call.op, {call.input(0), call.input(1), Tensor()}, call.attrs}, out);
+  detail::expect_shape("row_norm_backward", "the gradient", call.input(2), out[0].shape());
+  detail::expect_same_dtype("row_norm_backward", out[0], call.input(2));
+  if (call.input(1).defined()) out.add(call.input(1).shape(), out[0].dtype());
+}
+
+Outputs standardize_rows(const Call& call) {
+  return apply_all(op<"standardize">(), {call.input(0)}, {bit(call.input(0).ndim() - 1), call.attrs[1]});
+}
+
+Tensor inverse_rms(const Call& call) { return rsqrt(mean(square(call.input(0)), -1, true) + call.attrs[1].real()); }
+
+Outputs decompose_row_norm(const Call& call) {
+  Tensor y = call.attrs[0].flag() ? standardize_rows(call)[0] : call.input(0) * inverse_rms(call);
+  if (call.input(1).defined()) y = y * call.input(1);
+  return call.input(2).defined() ? y + call.input(2) : y;
+}
+
+Outputs decompose_row_norm_backward(const Call& call) {
+  const Tensor& x = call.input(0);
+  const Tensor& weight = call.input(1);
+  const Tensor grad = weight.defined() ? call.input(2) * weight : call.input(2);
+  Outputs gradients;
+  Tensor y;
+  if (call.attrs[0].flag()) {
+    const Outputs rows = standardize_rows(call);
+    y = rows[0];
+    gradients.push_back(
+        apply(op<"standardize_backward">(), {x, rows[1], rows[2], grad}, {bit(x.ndim() - 1), call.attrs[1]}));
+  } else {
+    const Tensor scale = inverse_rms(call);
+    y = x * scale;
+    gradients.push_back((grad - y * mean(grad * y, -1, true)) * scale);
+  }
+  if (weight.defined()) gradients.push_back(sum_to(call.input(2) * y, weight.shape()));
+  return gradients;
+}
+
+void row_norm_gradient(Backward& b) {
+  const Outputs gradients = apply_all(op<"row_norm_backward">(), {b.input(0), b.input(1), b.grad()}, b.attrs());
+  b.set(0, gradients[0]);
+  if (b.needs(1)) b.set(1, gradients[1]);
+  if (b.needs(2)) b.set(2, sum_to(b.grad(), b.input_shape(2)));
+}
+
+// A GPU has no kernel for the op, and its parts keep their statistics for the gradient instead of recomputing them.
+Tensor row_norm(Inputs inputs, Attrs attrs) {
+  const Device device = inputs[0]->device();
+  if (device.is_cpu() || device.is_meta()) return apply(op<"row_norm">(), inputs, attrs);
+  return decompose_row_norm({op<"row_norm">(), inputs, attrs})[0];
+}
+
 void check_optional(const char* who, const char* what, const Tensor& x, const Shape& shape) {
   if (!x.defined()) return;
   detail::expect_shape(who, what, x, shape);
@@ -82,6 +153,27 @@ void check_eps(const char* who, double eps) {
   if (std::isnan(eps) || eps < 0) fail<ValueError>(who, ": eps must not be negative, but is ", eps);
 }
 
+Tensor over_last_axes(const char* who, const Tensor& x, const Shape& last, const Tensor& weight, const Tensor& bias,
+                      bool centres, double eps) {
+  detail::expect_floating(who, x);
+  bool fits = !last.empty() && last.size() <= x.ndim();
+  for (int axis = -last.size(); axis < 0 && fits; ++axis) fits = x.shape()[axis] == last[axis];
+  if (!fits) {
+    fail<ShapeError>(who, ": the input ", x.shape(), " must end in the normalized shape ", last,
+                     ", which needs an axis");
+  }
+  check_optional(who, "the weight", weight, last);
+  check_optional(who, "the bias", bias, last);
+  check_eps(who, eps);
+
+  const auto as_rows = [&](const Tensor& operand) {
+    if (!operand.defined()) return operand;
+    return (last.size() == 1 ? operand : operand.flatten(-last.size())).to(detail::widened(x.dtype()));
+  };
+  const Tensor y = row_norm({as_rows(x), as_rows(weight), as_rows(bias)}, {centres, eps});
+  return (last.size() == 1 ? y : y.reshape(x.shape())).to(x.dtype());
+}
+
 void update_running(const Tensor& running, const Tensor& batch, double momentum, double correction) {
   if (running.defined()) running.copy_((1 - momentum) * running + momentum * correction * batch.flatten());
 }
@@ -90,6 +182,7 @@ void update_running(const Tensor& running, const Tensor& batch, double momentum,
 
 std::vector<Op> detail::normalization_ops() {
   const std::vector<AttrSpec> attrs = {{"axes", kInteger}, {"eps", kReal}};
+  const std::vector<AttrSpec> row_attrs = {{"centres", kInteger}, {"eps", kReal}};
   return {
       {.name = "standardize",
        .inputs = 1,
@@ -105,30 +198,53 @@ std::vector<Op> detail::normalization_ops() {
        .attrs = attrs,
        .infer = infer_standardize_backward,
        .decompose = decompose_standardize_backward},
+      {.name = "row_norm",
+       .inputs = 3,
+       .optional = bit(1) | bit(2),
+       .attrs = row_attrs,
+       .infer = infer_row_norm,
+       .gradient = row_norm_gradient,
+       .saves_inputs = bit(0) | bit(1),
+       .decompose = decompose_row_norm},
+      {.name = "row_norm_backward",
+       .inputs = 3,
+       .optional = bit(1),
+       .attrs = row_attrs,
+       .infer = infer_row_norm_backward,
+       .decompose = decompose_row_norm_backward},
   };
 }
 
 Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight, const Tensor& bias,
                   double eps) {
-  detail::expect_floating("layer_norm", x);
-  std::uint32_t axes = 0;
-  bool fits = !normalized_shape.empty() && normalized_shape.size() <= x.ndim();
-  for (int axis = -normalized_shape.size(); axis < 0 && fits; ++axis) {
-    fits = x.shape()[axis] == normalized_shape[axis];
-    axes |= bit(x.ndim() + axis);
-  }
-  if (!fits) {
-    fail<ShapeError>("layer_norm: the input ", x.shape(), " must end in the normalized shape ", normalized_shape,
-                     ", which needs an axis");
-  }
-  check_optional("layer_norm", "the weight", weight, normalized_shape);
-  check_optional("layer_norm", "the bias", bias, normalized_shape);
-  check_eps("layer_norm", eps);
+  return over_last_axes("layer_norm", x, normalized_shape, weight, bias, true, eps);
+}
 
-  Tensor y = apply(op<"standardize">(), {x}, {axes, eps});
-  if (weight.defined()) y = y * weight;
-  if (bias.defined()) y = y + bias;
-  return y.to(x.dtype());
+Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& weight, std::optional<double> eps) {
+  return over_last_axes("rms_norm", x, normalized_shape, weight, {}, false,
+                        eps.value_or(x.dtype() == float64 ? DBL_EPSILON : FLT_EPSILON));
+}
+
+Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight, const Tensor& bias, double eps) {
+  detail::expect_floating("group_norm", x);
+  if (x.ndim() < 2) fail<ShapeError>("group_norm: the input must be [N, C, ...], but is ", x.shape());
+  if (groups < 1) fail<ValueError>("group_norm: groups must be at least 1, but is ", groups);
+  if (x.size(1) % groups != 0)
+    fail<ShapeError>("group_norm: the channels of ", x.shape(), " do not divide into ", groups, " groups");
+  Shape per_channel{x.shape()[1]};
+  check_optional("group_norm", "the weight", weight, per_channel);
+  check_optional("group_norm", "the bias", bias, per_channel);
+  check_eps("group_norm", eps);
+
+  Dim count = x.size(1) / groups;
+  for (int axis = 2; axis < x.ndim(); ++axis) {
+    per_channel.push_back(1);
+    count = count * x.shape()[axis];
+  }
+  const Tensor rows = x.to(detail::widened(x.dtype())).reshape({x.shape()[0], groups, count});
+  Tensor y = row_norm({rows, Tensor(), Tensor()}, {true, eps}).reshape(x.shape());
+  if (weight.defined()) y = y * weight.reshape(per_channel);
+  return (bias.defined() ? y + bias.reshape(per_channel) : y).to(x.dtype());
 }
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,

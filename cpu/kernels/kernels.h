@@ -10,14 +10,18 @@
 
 namespace reel::cpu {
 
+void register_attention();
 void register_convolution();
 void register_copies();
 void register_distributions();
 void register_fused();
+void register_normalization();
 void register_pointwise();
 void register_pooling();
 void register_products();
 void register_random();
+void register_ranges();
+void register_recurrence();
 void register_reductions();
 void register_requirements();
 void register_scans();
@@ -48,6 +52,12 @@ inline bool runs_in_step(const detail::TensorImpl& input, const detail::TensorIm
   return input.numel == out.numel &&
          ((input.contiguous && out.contiguous) ||
           (out.dense && input.shape.size() == out.shape.size() && detail::same_strides(input, out)));
+}
+
+/// Null for an optional input that is absent.
+template <class T>
+const T* data_if_any(const Tensor& x) {
+  return x.defined() ? data_of<T>(x) : nullptr;
 }
 
 using KernelFunction = void (*)(const KernelCall&);

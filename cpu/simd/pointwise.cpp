@@ -62,6 +62,34 @@ HWY_INLINE V cosh(V x) {
   return within(x, -80, 80, MulAdd(rising, splat(x, 0.5), Div(splat(x, 0.5), rising)), std::cosh);
 }
 
+template <class V>
+HWY_INLINE V bell(V x) {
+  return exp_of_nonpositive(Mul(Mul(x, splat(x, -0.5)), x));
+}
+
+// The normal distribution function, given bell(x), which GELU's gradient needs as well.
+template <class V>
+HWY_INLINE V normal_share(V x, V height) {
+  const V one = splat(x, 1);
+  constexpr double kRootHalf = std::numbers::sqrt2 / 2;
+  if constexpr (kIsFloat<V>) {
+    // Abramowitz and Stegun's formula 7.1.26, halved. It is within 1e-7.
+    constexpr float kTail[] = {0.254829592F / 2, -0.284496736F / 2, 1.421413741F / 2, -1.453152027F / 2,
+                               1.061405429F / 2};
+    const V t = Div(one, MulAdd(Abs(x), splat(x, 0.3275911 * kRootHalf), one));
+    const V tail = Mul(polynomial(t, kTail), Mul(t, height));
+    return IfThenElse(Gt(x, splat(x, 0)), Sub(one, tail), tail);
+  } else {
+    return Mul(Add(one, erf(Mul(x, splat(x, kRootHalf)))), splat(x, 0.5));
+  }
+}
+
+template <class V>
+HWY_INLINE V gelu_slope(V x) {
+  const V height = bell(x);
+  return MulAdd(Mul(x, splat(x, std::numbers::inv_sqrtpi / std::numbers::sqrt2)), height, normal_share(x, height));
+}
+
 #define REEL_UNARY(op, formula) loops<1>(op, [](auto x) REEL_LAMBDA { return formula; })
 #define REEL_BINARY(op, formula) loops<2>(op, [](auto x, auto y) REEL_LAMBDA { return formula; })
 
@@ -108,6 +136,8 @@ void fill(Table& table) {
       REEL_BINARY("sigmoid_backward", Mul(x, Mul(y, Sub(splat(y, 1), y)))),
       REEL_UNARY("tanh", tanh(x)),
       REEL_BINARY("tanh_backward", Mul(x, NegMulAdd(y, y, splat(y, 1)))),
+      REEL_UNARY("gelu", Mul(x, normal_share(x, bell(x)))),
+      REEL_BINARY("gelu_backward", Mul(x, gelu_slope(y))),
       REEL_UNARY("softplus", Add(relu(x), softplus_excess(x))),
       REEL_BINARY("binary_cross_entropy_with_logits", cross_entropy_of_logit(x, y)),
       REEL_BINARY("binary_cross_entropy", cross_entropy_of_probability(x, y)),

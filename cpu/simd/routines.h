@@ -1,6 +1,8 @@
 // The SIMD loops, on plain pointers. Each is compiled for every target, and `load` picks one set for the process.
 #pragma once
 
+#include <reel/core/internal/cell.h>
+
 #include <cstdint>
 #include <string>
 #include <type_traits>
@@ -86,6 +88,51 @@ struct PoolRow {
   std::int32_t* cells;
 };
 
+/// One step of a recurrent cell for one sample. Each pointer is to blocks of `units`.
+template <class T>
+struct CellStep {
+  reel::detail::Cell cell;
+  std::int64_t units;
+  const T* input;    ///< The input's product, with its bias.
+  const T* product;  ///< The hidden state's, likewise.
+  T* state;          ///< Replaced by the next one.
+  T* saved;
+  T* output;
+};
+
+/// The gradients of the same.
+template <class T>
+struct CellGradient {
+  reel::detail::Cell cell;
+  std::int64_t units;
+  const T* saved;
+  const T* output;  ///< Null for zeros.
+  T* state;         ///< Replaced by what reaches the earlier state other than through the product.
+  T* input;
+  T* product;
+};
+
+/// Attention's scores for a few queries, with a row of kBlockQueries for each key.
+inline constexpr std::int64_t kBlockQueries = 32;
+template <class T>
+struct ScoreBlock {
+  T* scores;
+  const T* mask;  ///< Added after scaling; may be null.
+  std::int64_t keys;
+  std::int64_t queries;
+  std::int64_t diagonal;  ///< Query i sees no key after this + i.
+  T scale;
+};
+
+template <class T>
+struct NormRow {
+  const T* x;
+  const T* weight;  ///< May be null.
+  std::int64_t length;
+  bool centres;
+  double eps;
+};
+
 struct SgdStep {
   double lr;
   double momentum;
@@ -127,6 +174,19 @@ struct Routines {
 
   void (*max_pool)(const PoolRow<T>& row);
 
+  void (*cell)(const CellStep<T>& step);
+  void (*cell_backward)(const CellGradient<T>& step);
+
+  /// Replaces the scores by their softmax over the keys, or by zeros for a query that sees none.
+  void (*attention_weights)(const ScoreBlock<T>& block);
+  /// Then replaces the gradient of those weights by that of the scores.
+  void (*attention_weights_backward)(const ScoreBlock<T>& block, T* gradient);
+
+  /// The bias may be null.
+  void (*normalize)(const NormRow<T>& row, const T* bias, T* out);
+  /// Adds to `weight_grad`, if there is a weight.
+  void (*normalize_backward)(const NormRow<T>& row, const T* grad, T* x_grad, T* weight_grad);
+
   void (*sgd)(const SgdStep& step, T* parameter, const T* gradient, T* velocity, std::int64_t count);
   void (*adam)(const AdamStep& step, T* parameter, const T* gradient, T* mean, T* mean_square, std::int64_t count);
 
@@ -155,7 +215,10 @@ const Routines<T>& routines() {
 }
 
 // Each file adds its routines for the chosen target.
+void add_attention(Table& table);
+void add_cells(Table& table);
 void add_folds(Table& table);
+void add_normalization(Table& table);
 void add_pointwise(Table& table);
 void add_pooling(Table& table);
 void add_products(Table& table);

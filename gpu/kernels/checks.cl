@@ -7,6 +7,17 @@ KERNEL void check_classes(BUFFER(const i64, labels), i64 count, i64 classes, FAU
     if (labels[i] < 0 || labels[i] >= classes) record_fault(faults, FAULT_NLL_CLASS, labels[i], i, classes);
   }
 }
+
+KERNEL void check_range(BUFFER(i64, out), BUFFER(const i64, values), i64 count, i64 size, i32 are_lengths, FAULTS) {
+  OPEN(out);
+  OPEN(values);
+  FOR_EACH(i, count) {
+    const i64 value = values[i];
+    out[i] = value;
+    if (value < 0 || value > size - 1 + are_lengths)
+      record_fault(faults, are_lengths ? FAULT_SEQUENCE_LENGTH : FAULT_INDEX, value, size, 0);
+  }
+}
 #endif
 
 KERNEL void check_probabilities(BUFFER(const u8, x), i32 dtype, i64 count, i32 kind, FAULTS) {

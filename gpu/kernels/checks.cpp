@@ -13,6 +13,14 @@ void check_classes(const KernelCall& call) {
                {labels, labels.numel(), call.attrs[0].integer(), queue.faults()});
 }
 
+void check_range(const KernelCall& call) {
+  Queue& queue = queue_of(call);
+  const Tensor& values = call.input(0);
+  queue.launch(
+      variant_for(int64, needs_wide_offsets(values)), "check_range", queue.grid_for(values.numel()),
+      {call.outputs[0], values, values.numel(), call.attrs[0].integer(), flag(call.attrs[1].flag()), queue.faults()});
+}
+
 void check_probabilities(const KernelCall& call) {
   Queue& queue = queue_of(call);
   const Tensor& x = call.input(0);
@@ -34,6 +42,7 @@ void require(const KernelCall& call) {
 Family checks_family() {
   return {[](DeviceType type) {
             set_kernel("check_classes", type, {.run = check_classes, .layouts = {Layout::contiguous}});
+            set_kernel("check_range", type, {.run = check_range, .layouts = {Layout::contiguous}});
             set_kernel("check_probabilities", type, {.run = check_probabilities, .layouts = {Layout::contiguous}});
             set_kernel("require", type, {.run = require, .layouts = {Layout::contiguous, Layout::contiguous}});
           },

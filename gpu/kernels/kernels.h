@@ -27,6 +27,7 @@ Family pointwise_family();
 Family pooling_family();
 Family products_family();
 Family random_family();
+Family recurrence_family();
 Family reductions_family();
 Family scans_family();
 Family selection_family();

@@ -228,6 +228,7 @@ FUNCTION index_t offset_in(const Walk* walk, index_t i) {
 #define FAULT_TARGET 5
 #define FAULT_NONZERO_COUNT 6
 #define FAULT_REQUIREMENT 7
+#define FAULT_SEQUENCE_LENGTH 8
 
 typedef struct {
   i32 kind;

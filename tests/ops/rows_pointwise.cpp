@@ -187,7 +187,7 @@ void add_functions(Table& t) {
   unary(t, "relu", relu, [](double x) { return larger(x, 0); }).on(is_number).sample({in({37}).tied()}).covers({"relu", "relu_backward"});
   real(t, "leaky_relu", [](T x) { return leaky_relu(x, 0.25); }, [](double x) { return x > 0 ? x : x / 4; });
   real(t, "elu", [](T x) { return elu(x, 1.5); }, [](double x) { return x > 0 ? x : 1.5 * std::expm1(x); });
-  real(t, "gelu", gelu, [](double x) { return x * normal_cdf(x); }).within(kFewUlpsOfOne);
+  real(t, "gelu", gelu, [](double x) { return x * normal_cdf(x); }).within(kFewUlpsOfOne).covers({"gelu", "gelu_backward"});
   real(t, "silu", silu, [](double x) { return x * logistic(x); }).within(kScalesUnderflow);
   real(t, "softplus", softplus, [](double x) { return larger(x, 0) + std::log1p(std::exp(-std::abs(x))); }).within(kMayUnderflow);
 }

@@ -124,6 +124,8 @@ const Table& op_table() {
     add_network_rows(all);
     add_loss_rows(all);
     add_fused_rows(all);
+    add_layer_rows(all);
+    add_sequence_rows(all);
     return all;
   }();
   return table;

@@ -154,6 +154,8 @@ void add_product_rows(Table& table);
 void add_network_rows(Table& table);
 void add_loss_rows(Table& table);
 void add_fused_rows(Table& table);
+void add_layer_rows(Table& table);
+void add_sequence_rows(Table& table);
 
 // For rows' lambdas.
 using X = const Tensors&;

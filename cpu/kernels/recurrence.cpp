@@ -1,0 +1,205 @@
+// Samples do not depend on each other, so a thread takes a band of them through all steps and never waits.
+#include <reel/cpu/float_mode.h>
+#include <reel/cpu/gemm.h>
+#include <reel/cpu/kernels/kernels.h>
+
+#include <algorithm>
+
+namespace reel::cpu {
+namespace {
+
+using detail::Cell;
+
+// The most rows for which a product reads its right side in place, in whole tiles.
+constexpr std::int64_t kBandRows = 60;
+
+// Rows an odd number of cache lines apart do not evict each other, so a product need not copy them at each step.
+constexpr std::int64_t spaced(std::int64_t width) { return (ceil_div(width, 16) | 1) * 16; }
+
+struct Sequence {
+  explicit Sequence(const Call& call)
+      : cell(static_cast<Cell>(call.attrs[0].integer())),
+        reverse(call.attrs[1].flag()),
+        samples(call.input(0).size(0)),
+        steps(call.input(0).size(1)),
+        units(call.input(1).size(1)),
+        gates(gate_blocks(cell) * units),
+        state(state_blocks(cell) * units),
+        saved(saved_blocks(cell) * units),
+        lengths(call.input(4)) {}
+
+  std::int64_t step_at(std::int64_t turn) const { return reverse ? steps - 1 - turn : turn; }
+  bool has_ended(std::int64_t sample, std::int64_t t) const {
+    return lengths.defined() && t >= data_of<std::int64_t>(lengths)[sample * lengths.strides()[0]];
+  }
+
+  // Calls `visit(first sample, end)`.
+  template <class Visit>
+  void for_each_band(const Visit& visit) const {
+    const std::int64_t grain = ceil_div(kProductGrain, std::max<std::int64_t>(steps * gates * units, 1));
+    parallel_for(samples, std::max<std::int64_t>(grain, 4), [&](std::int64_t begin, std::int64_t end) {
+      const std::int64_t rows = ceil_div(ceil_div(end - begin, ceil_div(end - begin, kBandRows)), 6) * 6;
+      for (; begin < end; begin += rows) visit(begin, std::min(begin + rows, end));
+    });
+  }
+
+  Cell cell;
+  bool reverse;
+  std::int64_t samples;
+  std::int64_t steps;
+  std::int64_t units;
+  // The widths of rows.
+  std::int64_t gates;
+  std::int64_t state;
+  std::int64_t saved;
+  const Tensor& lengths;
+};
+
+// A matrix that each step multiplies by. If there are several, it is first copied into spaced rows, padded with zeros.
+template <class T>
+simd::Matrix<const T> for_every_step(const simd::Matrix<const T>& matrix, std::int64_t rows, std::int64_t columns,
+                                     std::int64_t steps, T* scratch) {
+  if (steps < 2) return matrix;
+  const std::int64_t stride = spaced(columns);
+  constexpr std::int64_t kStrip = 8;  // of columns, which may lie far apart
+  for (std::int64_t first = 0; first < stride; first += kStrip) {
+    for (std::int64_t i = 0; i < rows; ++i) {
+      for (std::int64_t j = first; j < first + kStrip; ++j)
+        scratch[i * stride + j] = j < columns ? matrix.data[i * matrix.rows.stride + j * matrix.columns.stride] : 0;
+    }
+  }
+  return {scratch, {stride}, {1}};
+}
+
+template <class T>
+void recurrence(const KernelCall& call) {
+  const simd::Routines<T>& routines = simd::routines<T>();
+  const Sequence s(call);
+  const Tensor& weight = call.input(1);
+  const T* projected = data_of<T>(call.input(0));
+  T* outputs = data_of<T>(call.outputs[0]);
+  T* states = data_of<T>(call.outputs[1]);
+  T* saved = data_of<T>(call.outputs[2]);
+  std::copy_n(data_of<T>(call.input(3)), s.samples * s.state, states);
+
+  const std::int64_t stride = spaced(s.gates);
+  T* products = static_cast<T*>(call.scratch);
+  const simd::Matrix<const T> transposed{data_of<T>(weight), {weight.strides()[1]}, {weight.strides()[0]}};
+  const simd::Matrix<const T> right =
+      for_every_step(transposed, s.units, s.gates, s.steps, products + s.samples * stride);
+  const FlushDenormals flush;
+  s.for_each_band([&](std::int64_t first, std::int64_t end) {
+    for (std::int64_t turn = 0; turn < s.steps; ++turn) {
+      const std::int64_t t = s.step_at(turn);
+      routines.multiply({.m = end - first,
+                         .n = s.gates,
+                         .k = s.units,
+                         .a = {states + first * s.state, {s.state}, {1}},
+                         .b = right,
+                         .c = {products + first * stride, {stride}, {1}},
+                         .bias = {data_if_any<T>(call.input(2)), {0}, {1}}});
+      for (std::int64_t i = first; i < end; ++i) {
+        const simd::CellStep<T> step{.cell = s.cell,
+                                     .units = s.units,
+                                     .input = projected + (i * s.steps + t) * s.gates,
+                                     .product = products + i * stride,
+                                     .state = states + i * s.state,
+                                     .saved = saved + (t * s.samples + i) * s.saved,
+                                     .output = outputs + (i * s.steps + t) * s.units};
+        routines.cell(step);
+        if (!s.has_ended(i, t)) continue;
+        std::copy_n(step.saved, s.state, step.state);
+        std::fill_n(step.output, s.units, 0);
+      }
+    }
+  });
+}
+
+std::size_t forward_scratch(const Call& call) {
+  const Sequence s(call);
+  return (s.samples + s.units) * spaced(s.gates) * size_of(call.input(0).dtype());
+}
+
+// Copies the last axis of a tensor that may have any strides, if it is not flat as it lies.
+template <class T>
+const T* flat_row(const T* row, std::int64_t stride, std::int64_t count, T* copy) {
+  if (stride == 1) return row;
+  for (std::int64_t i = 0; i < count; ++i) copy[i] = row[i * stride];
+  return copy;
+}
+
+template <class T>
+void recurrence_backward(const KernelCall& call) {
+  const simd::Routines<T>& routines = simd::routines<T>();
+  const Sequence s(call);
+  const Tensor& weight = call.input(1);
+  T* input_grads = data_of<T>(call.outputs[0]);
+  T* state_grads = data_of<T>(call.outputs[1]);
+  T* product_grads = data_of<T>(call.outputs[2]);
+  T* before = data_of<T>(call.outputs[3]);
+  if (call.input(7).defined()) {
+    Elements(call.input(7)).copy_to(state_grads, dtype_of<T>(), 0, s.samples * s.state);
+  } else {
+    std::fill_n(state_grads, s.samples * s.state, 0);
+  }
+
+  T* copies = static_cast<T*>(call.scratch);
+  const simd::Matrix<const T> as_given{data_of<T>(weight), {weight.strides()[0]}, {weight.strides()[1]}};
+  const simd::Matrix<const T> right =
+      for_every_step(as_given, s.gates, s.units, s.steps, copies + s.samples * spaced(s.units + s.saved));
+  // Row (a, b) of one of the later inputs, which the dispatcher passes with any strides.
+  const auto row_of = [&](int input, std::int64_t a, std::int64_t b, T* copy) -> const T* {
+    const Tensor& x = call.input(input);
+    if (!x.defined()) return nullptr;
+    return flat_row(data_of<T>(x) + a * x.strides()[0] + b * x.strides()[1], x.strides()[2], x.size(2), copy);
+  };
+  const FlushDenormals flush;  // gradients vanish along a sequence
+  s.for_each_band([&](std::int64_t first, std::int64_t end) {
+    T* copy = copies + first * spaced(s.units + s.saved);
+    for (std::int64_t turn = s.steps - 1; turn >= 0; --turn) {
+      const std::int64_t t = s.step_at(turn);
+      for (std::int64_t i = first; i < end; ++i) {
+        const simd::CellGradient<T> step{.cell = s.cell,
+                                         .units = s.units,
+                                         .saved = row_of(5, t, i, copy),
+                                         .output = row_of(6, i, t, copy + s.saved),
+                                         .state = state_grads + i * s.state,
+                                         .input = input_grads + (i * s.steps + t) * s.gates,
+                                         .product = product_grads + (t * s.samples + i) * s.gates};
+        std::copy_n(step.saved, s.units, before + (t * s.samples + i) * s.units);
+        if (s.has_ended(i, t)) {
+          std::fill_n(step.input, s.gates, 0);
+          std::fill_n(step.product, s.gates, 0);
+        } else {
+          routines.cell_backward(step);
+        }
+      }
+      routines.multiply({.m = end - first,
+                         .n = s.units,
+                         .k = s.gates,
+                         .a = {product_grads + (t * s.samples + first) * s.gates, {s.gates}, {1}},
+                         .b = right,
+                         .c = {state_grads + first * s.state, {s.state}, {1}},
+                         .accumulate = true});
+    }
+  });
+}
+
+std::size_t backward_scratch(const Call& call) {
+  const Sequence s(call);
+  return (s.samples * spaced(s.units + s.saved) + s.gates * spaced(s.units)) * size_of(call.input(0).dtype());
+}
+
+}  // namespace
+
+void register_recurrence() {
+  add_kernel("recurrence", {.run = by_precision<recurrence<float>, recurrence<double>>,
+                            .scratch = forward_scratch,
+                            .layouts = {Layout::contiguous, Layout::any, Layout::contiguous, Layout::contiguous},
+                            .widen_half = true});
+  add_kernel("recurrence_backward", {.run = by_precision<recurrence_backward<float>, recurrence_backward<double>>,
+                                     .scratch = backward_scratch,
+                                     .widen_half = true});
+}
+
+}  // namespace reel::cpu
