@@ -19,9 +19,10 @@ inline void expect_fraction(const char* who, const char* option, double value) {
   fail<ValueError>(who, ": ", option, " must lie between 0 and 1, but is ", value);
 }
 
-inline void expect_height_and_width(const char* who, const char* option, const Ints& values, int least) {
-  if (values.size() != 1 && values.size() != 2) {
-    fail<ValueError>(who, ": ", option, " must be one number or {height, width}, but is ", values);
+inline void expect_per_axis(const char* who, const char* option, const Ints& values, int axes, int least) {
+  constexpr const char* kLists[] = {"", " or {height, width}", " or {depth, height, width}"};
+  if (values.size() != 1 && values.size() != axes) {
+    fail<ValueError>(who, ": ", option, " must be one number", kLists[axes - 1], ", but is ", values);
   }
   for (const std::int64_t value : values) expect_at_least(who, option, value, least);
 }

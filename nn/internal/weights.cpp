@@ -25,12 +25,18 @@ Tensor initial_weight(const Shape& shape) {
 }
 
 Tensor initial_bias(const Shape& weight_shape) { return uniform_for(weight_shape, {weight_shape[0]}); }
+Tensor initial_bias(const Shape& weight_shape, Dim outputs) { return uniform_for(weight_shape, {outputs}); }
 
 const Shape& stored_shape(const TensorDict& stored, const char* name, int ndim) {
   if (!stored.contains(name)) fail<ValueError>("'", name, "' is missing");
   const Shape& shape = stored.at(name).shape();
   if (shape.size() != ndim) fail<ShapeError>("'", name, "' is stored as ", shape, ", but must have ", ndim, " axes");
   return shape;
+}
+
+void expect_stored_as(const TensorDict& stored, const char* name, const Shape& own) {
+  const Shape& shape = stored_shape(stored, name, own.size());
+  if (shape != own) fail<ShapeError>("'", name, "' is stored as ", shape, ", but the layer would have ", own);
 }
 
 }  // namespace reel::nn::detail

@@ -10,8 +10,12 @@ namespace reel::nn::detail {
 Tensor initial_weight(const Shape& shape);
 /// The bias for such a weight, from the same range.
 Tensor initial_bias(const Shape& weight_shape);
+/// The same for a transposed convolution, which has another number of outputs.
+Tensor initial_bias(const Shape& weight_shape, Dim outputs);
 
 /// The shape of a stored tensor, which must be there and have this many axes.
 const Shape& stored_shape(const TensorDict& stored, const char* name, int ndim);
+/// Checks a stored tensor before a layer of that size is made.
+void expect_stored_as(const TensorDict& stored, const char* name, const Shape& own);
 
 }  // namespace reel::nn::detail

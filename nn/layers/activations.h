@@ -7,7 +7,7 @@
 
 namespace reel::nn {
 
-/// max(x, 0). In a Sequential, it is fused into a Dense or Conv2D just before it.
+/// max(x, 0). In a Sequential, it is fused into a Dense, Conv1D, Conv2D or Conv3D just before it.
 class ReLU : public Layer {
  public:
   ReLU() { declare_static(); }

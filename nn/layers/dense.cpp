@@ -4,6 +4,7 @@
 #include <reel/core/ops/products.h>
 #include <reel/nn/internal/arguments.h>
 #include <reel/nn/internal/blueprint.h>
+#include <reel/nn/internal/layer_state.h>
 #include <reel/nn/internal/weights.h>
 
 namespace reel::nn {
@@ -12,6 +13,20 @@ Dense::Dense(std::int64_t units, const DenseOptions& options) : units_(units), o
   declare_static();
   detail::keep_arguments(*this, {{"units", units}, {"bias", options.bias}});
   detail::expect_at_least("Dense", "units", units, 1);
+}
+
+Dense Dense::tied_to(const Tensor& weight, const DenseOptions& options) {
+  if (weight.ndim() != 2) fail<ShapeError>("Dense: a tied weight must be [units, in], but is ", weight.shape());
+  if (!weight.is_leaf()) fail<ValueError>("Dense: a tied weight must be a parameter itself, not computed from one");
+  Dense dense(weight.size(0), options);
+  const bool is_trained = weight.requires_grad();  // a frozen one would be copied
+  dense.weight_ = dense.add_parameter("weight", weight.requires_grad_()).requires_grad_(is_trained);
+  if (options.bias) {
+    const Tensor bias = detail::initial_bias(weight.shape());
+    dense.bias_ = dense.add_parameter("bias", bias.to(weight.dtype()).to(weight.device()));
+  }
+  dense.layer_state().initialized = true;
+  return dense;
 }
 
 const Tensor& Dense::weight() const { return once_built(weight_); }

@@ -16,6 +16,10 @@ class Dense : public LazyLayer {
  public:
   explicit Dense(std::int64_t units, const DenseOptions& options = {});
 
+  /// A layer whose weight is this very tensor [units, in], which another layer may have too. It gets a bias of its own:
+  /// `Dense::tied_to(embedding.weight(), {.bias = false})`.
+  static Dense tied_to(const Tensor& weight, const DenseOptions& options = {});
+
   /// [units, in].
   const Tensor& weight() const;
   /// [units]; undefined if there is none.

@@ -8,6 +8,16 @@
 #include <reel/nn/internal/weights.h>
 
 namespace reel::nn {
+namespace {
+
+Shape last_axes(const char* who, const Shape& input, int count) {
+  if (input.size() < count) fail<ShapeError>(who, ": the input must have at least ", count, " axes, but is ", input);
+  Shape last;
+  for (int axis = -count; axis < 0; ++axis) last.push_back(input[axis]);
+  return last;
+}
+
+}  // namespace
 
 BatchNorm::BatchNorm(const BatchNormLayerOptions& options) : options_(options) {
   declare_static();
@@ -46,7 +56,8 @@ Tensor BatchNorm::forward(const Tensor& x) {
 
 LayerNorm::LayerNorm(const LayerNormOptions& options) : options_(options) {
   declare_static();
-  detail::keep_arguments(*this, {{"axes", options.axes}, {"eps", options.eps}, {"affine", options.affine}});
+  detail::keep_arguments(
+      *this, {{"axes", options.axes}, {"eps", options.eps}, {"affine", options.affine}, {"bias", options.bias}});
   detail::expect_at_least("LayerNorm", "axes", options.axes, 1);
   detail::expect_at_least("LayerNorm", "eps", options.eps, 0);
 }
@@ -54,19 +65,10 @@ LayerNorm::LayerNorm(const LayerNormOptions& options) : options_(options) {
 const Tensor& LayerNorm::weight() const { return once_built(weight_); }
 const Tensor& LayerNorm::bias() const { return once_built(bias_); }
 
-Shape LayerNorm::last_axes(const Shape& input) const {
-  if (input.size() < options_.axes) {
-    fail<ShapeError>("LayerNorm: the input must have at least ", options_.axes, " axes, but is ", input);
-  }
-  Shape last;
-  for (int axis = -options_.axes; axis < 0; ++axis) last.push_back(input[axis]);
-  return last;
-}
-
 void LayerNorm::initialize(const Shape& input) {
   if (!options_.affine) return;
-  weight_ = add_parameter("weight", ones(last_axes(input)));
-  bias_ = add_parameter("bias", zeros(last_axes(input)));
+  weight_ = add_parameter("weight", ones(last_axes("LayerNorm", input, options_.axes)));
+  if (options_.bias) bias_ = add_parameter("bias", zeros(weight_.shape()));
 }
 
 Shape LayerNorm::input_shape_for(const TensorDict& stored) const {
@@ -74,7 +76,53 @@ Shape LayerNorm::input_shape_for(const TensorDict& stored) const {
 }
 
 Tensor LayerNorm::forward(const Tensor& x) {
-  return layer_norm(x, options_.affine ? weight_.shape() : last_axes(x.shape()), weight_, bias_, options_.eps);
+  const Shape last = options_.affine ? weight_.shape() : last_axes("LayerNorm", x.shape(), options_.axes);
+  return layer_norm(x, last, weight_, bias_, options_.eps);
 }
+
+RMSNorm::RMSNorm(const RMSNormOptions& options) : options_(options) {
+  declare_static();
+  detail::keep_arguments(*this, {{"axes", options.axes}, {"eps", options.eps}, {"affine", options.affine}});
+  detail::expect_at_least("RMSNorm", "axes", options.axes, 1);
+  detail::expect_at_least("RMSNorm", "eps", options.eps.value_or(0), 0);
+}
+
+const Tensor& RMSNorm::weight() const { return once_built(weight_); }
+
+void RMSNorm::initialize(const Shape& input) {
+  if (options_.affine) weight_ = add_parameter("weight", ones(last_axes("RMSNorm", input, options_.axes)));
+}
+
+Shape RMSNorm::input_shape_for(const TensorDict& stored) const {
+  return options_.affine ? detail::stored_shape(stored, "weight", options_.axes) : Shape{};
+}
+
+Tensor RMSNorm::forward(const Tensor& x) {
+  const Shape last = options_.affine ? weight_.shape() : last_axes("RMSNorm", x.shape(), options_.axes);
+  return rms_norm(x, last, weight_, options_.eps);
+}
+
+GroupNorm::GroupNorm(std::int64_t groups, const GroupNormOptions& options) : groups_(groups), options_(options) {
+  declare_static();
+  detail::keep_arguments(*this, {{"groups", groups}, {"eps", options.eps}, {"affine", options.affine}});
+  detail::expect_at_least("GroupNorm", "groups", groups, 1);
+  detail::expect_at_least("GroupNorm", "eps", options.eps, 0);
+}
+
+const Tensor& GroupNorm::weight() const { return once_built(weight_); }
+const Tensor& GroupNorm::bias() const { return once_built(bias_); }
+
+void GroupNorm::initialize(const Shape& input) {
+  if (!options_.affine) return;
+  if (input.size() < 2) fail<ShapeError>("GroupNorm: the input must be [N, C, ...], but is ", input);
+  weight_ = add_parameter("weight", ones({input[1]}));
+  bias_ = add_parameter("bias", zeros({input[1]}));
+}
+
+Shape GroupNorm::input_shape_for(const TensorDict& stored) const {
+  return options_.affine ? Shape{1, detail::stored_shape(stored, "weight", 1)[0]} : Shape{};
+}
+
+Tensor GroupNorm::forward(const Tensor& x) { return group_norm(x, groups_, weight_, bias_, options_.eps); }
 
 }  // namespace reel::nn

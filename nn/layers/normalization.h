@@ -3,6 +3,7 @@
 #include <reel/nn/layer.h>
 
 #include <cstdint>
+#include <optional>
 
 namespace reel::nn {
 
@@ -41,6 +42,7 @@ struct LayerNormOptions {
   int axes = 1;  ///< How many of the last axes are standardised together.
   double eps = 1e-5;
   bool affine = true;  ///< Learns a scale and a shift.
+  bool bias = true;    ///< False leaves out the shift.
 };
 
 /// Standardises each sample over its last axis, or its last several.
@@ -58,9 +60,57 @@ class LayerNorm : public LazyLayer {
   Shape input_shape_for(const TensorDict& stored) const override;
 
  private:
-  Shape last_axes(const Shape& input) const;
-
   LayerNormOptions options_;
+  Tensor weight_;
+  Tensor bias_;
+};
+
+struct RMSNormOptions {
+  int axes = 1;                              ///< How many of the last axes are taken together.
+  std::optional<double> eps = std::nullopt;  ///< As in `rms_norm`.
+  bool affine = true;                        ///< Learns a scale.
+};
+
+/// Divides each sample by the root of its mean square over the last axis, or the last several.
+class RMSNorm : public LazyLayer {
+ public:
+  explicit RMSNorm(const RMSNormOptions& options = {});
+
+  /// Shaped as those axes, and undefined unless `affine`.
+  const Tensor& weight() const;
+
+ protected:
+  Tensor forward(const Tensor& x) override;
+  void initialize(const Shape& input) override;
+  Shape input_shape_for(const TensorDict& stored) const override;
+
+ private:
+  RMSNormOptions options_;
+  Tensor weight_;
+};
+
+struct GroupNormOptions {
+  double eps = 1e-5;
+  bool affine = true;  ///< Learns a scale and a shift for each channel.
+};
+
+/// Standardises each sample of [N, C, ...] within each of `groups` runs of channels: `GroupNorm(8)`.
+class GroupNorm : public LazyLayer {
+ public:
+  explicit GroupNorm(std::int64_t groups, const GroupNormOptions& options = {});
+
+  /// Each is [C], and undefined unless `affine`.
+  const Tensor& weight() const;
+  const Tensor& bias() const;
+
+ protected:
+  Tensor forward(const Tensor& x) override;
+  void initialize(const Shape& input) override;
+  Shape input_shape_for(const TensorDict& stored) const override;
+
+ private:
+  std::int64_t groups_;
+  GroupNormOptions options_;
   Tensor weight_;
   Tensor bias_;
 };

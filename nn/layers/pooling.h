@@ -3,6 +3,8 @@
 #include <reel/core/ops/pooling.h>
 #include <reel/nn/layer.h>
 
+#include <cstdint>
+
 namespace reel::nn {
 
 /// The maximum of each window of [N, C, H, W]: `MaxPool2D(2)`, `MaxPool2D(3, {.stride = 2})`.
@@ -29,6 +31,71 @@ class AvgPool2D : public Layer {
  private:
   Ints window_;
   PoolOptions options_;
+};
+
+/// The same pair for [N, C, L].
+class MaxPool1D : public Layer {
+ public:
+  explicit MaxPool1D(std::int64_t window, const PoolOptions& options = {});
+
+ protected:
+  Tensor forward(const Tensor& x) override;
+
+ private:
+  std::int64_t window_;
+  PoolOptions options_;
+};
+
+class AvgPool1D : public Layer {
+ public:
+  explicit AvgPool1D(std::int64_t window, const PoolOptions& options = {});
+
+ protected:
+  Tensor forward(const Tensor& x) override;
+
+ private:
+  std::int64_t window_;
+  PoolOptions options_;
+};
+
+/// Pools the one to three axes after [N, C] to `size`, which is one number or one for each: `AdaptiveAvgPool({4, 6})`.
+class AdaptiveAvgPool : public Layer {
+ public:
+  explicit AdaptiveAvgPool(const Ints& size);
+
+ protected:
+  Tensor forward(const Tensor& x) override;
+
+ private:
+  Ints size_;
+};
+
+class AdaptiveMaxPool : public Layer {
+ public:
+  explicit AdaptiveMaxPool(const Ints& size);
+
+ protected:
+  Tensor forward(const Tensor& x) override;
+
+ private:
+  Ints size_;
+};
+
+/// Pools all axes after [N, C], and drops them.
+class GlobalAvgPool : public Layer {
+ public:
+  GlobalAvgPool() { declare_static(); }
+
+ protected:
+  Tensor forward(const Tensor& x) override;
+};
+
+class GlobalMaxPool : public Layer {
+ public:
+  GlobalMaxPool() { declare_static(); }
+
+ protected:
+  Tensor forward(const Tensor& x) override;
 };
 
 }  // namespace reel::nn

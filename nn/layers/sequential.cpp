@@ -31,7 +31,8 @@ Layer& Sequential::add(const std::string& name, std::unique_ptr<Layer> layer) {
   if (!steps_.empty() && typeid(added) == typeid(ReLU)) {
     const Layer& before = *steps_.back().layer;
     if (typeid(before) == typeid(Dense)) steps_.back().with_relu = run_with_relu<Dense>;
-    if (typeid(before) == typeid(Conv2D)) steps_.back().with_relu = run_with_relu<Conv2D>;
+    if (typeid(before) == typeid(Conv1D) || typeid(before) == typeid(Conv2D) || typeid(before) == typeid(Conv3D))
+      steps_.back().with_relu = run_with_relu<Convolution>;
   }
   steps_.push_back({&added, nullptr});
   return added;

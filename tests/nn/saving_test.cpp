@@ -81,13 +81,15 @@ TEST_F(Saving, APartialLoadTakesWhatFitsAndReportsTheRest) {
 
 struct Example {
   Sequential model;
-  Tensor input;
+  std::vector<Tensor> input;
 };
 
 // Each built-in layer, with no argument at its default.
 std::vector<Example> every_built_in_layer() {
   std::vector<Example> examples;
-  const auto add = [&](Sequential model, const Tensor& input) { examples.push_back({std::move(model), input}); };
+  const auto add = [&](Sequential model, const nn::Tensors& input) {
+    examples.push_back({std::move(model), input.list()});
+  };
   add({Conv2D(4, {3, 2}, {.stride = {2, 1}, .padding = 2, .dilation = {1, 2}, .groups = 2, .bias = false}),
        BatchNorm({.momentum = 0.3, .eps = 0.1, .affine = false}), MaxPool2D(3, {.stride = 1, .padding = 1}),
        AvgPool2D({2, 3}, {.stride = 2, .padding = 1}), LayerNorm({.axes = 2, .eps = 0.2, .affine = false}), Flatten(),
@@ -98,6 +100,22 @@ std::vector<Example> every_built_in_layer() {
   add({TableInput(data::TableEncoder(io::Table({"a", "b"}, randn({4, 2})))),
        Standardize(randn({5, 3, 2}), {.axis = -1})},
       randn({2, 3, 2}));
+  add({ConvTranspose2D(
+           4, {3, 2},
+           {.stride = 2, .padding = 1, .output_padding = {1, 0}, .dilation = {1, 2}, .groups = 2, .bias = false}),
+       GroupNorm(2, {.eps = 0.3, .affine = false}), AdaptiveAvgPool({3, 2}),
+       Upsample({.scale_factor = {2, 1.5}, .mode = Interpolation::bilinear, .align_corners = true}),
+       Residual{Dense(2), Tanh()}.with_shortcut(Dense(2)), GlobalAvgPool()},
+      randn({2, 2, 3, 3}));
+  add({Conv3D(2, 2), Upsample({.size = {2, 3, 4}}), AdaptiveMaxPool(2), GlobalMaxPool()}, randn({2, 1, 3, 3, 3}));
+  add({Embedding(5, 4, {.padding_index = 1}), PositionEmbedding(7), Conv1D(3, 2, {.padding = 2}),
+       MaxPool1D(3, {.stride = 1, .padding = 1}), AvgPool1D(2, {.stride = 2, .padding = 1}),
+       MultiHeadAttention(2, {.dropout = 0.3, .bias = false, .causal = true, .rotary = true, .rotary_base = 7}),
+       TransformerBlock(2, 3, {0.2, FeedForward::gelu, 0.1, true, false, true, true, 5}),
+       RMSNorm({.axes = 2, .eps = 0.4, .affine = false}), RNN(3, {.bias = false}, Nonlinearity::relu),
+       GRU(2, {.layers = 2, .dropout = 0.4, .bidirectional = true}), LSTM(2, {.return_sequences = false})},
+      randint(5, {3, 6}));
+  add({GraphConv(3, {.self_loops = false, .normalize = false, .bias = false})}, {randn({4, 2}), randint(4, {2, 6})});
   return examples;
 }
 
