@@ -53,15 +53,15 @@ Step repeated(Function function) {
 }
 
 // A Step must be copyable, and a model is not.
-std::shared_ptr<nn::Sequential> built(nn::Sequential model, const Shape& input) {
+std::shared_ptr<nn::Sequential> built(nn::Sequential model, const Tensor& example) {
   model.to(device());
-  model.build(input);
+  model.build(nn::Tensors(example));
   return std::make_shared<nn::Sequential>(std::move(model));
 }
 
 template <class Optimizer, class Loss>
 Step training(nn::Sequential layers, double lr, std::vector<Batch> batches, Loss loss) {
-  const auto model = built(std::move(layers), batches.front().x.shape());
+  const auto model = built(std::move(layers), batches.front().x);
   Optimizer optimizer(model->parameters(), {.lr = lr});
   return over(std::move(batches), [=](const Tensor& x, const Tensor& y) mutable {
     optimizer.zero_grad();
@@ -110,6 +110,27 @@ Step mnist_cnn() {
                                 0.01, {32, 1, 28, 28}, 10);
 }
 
+// Each of 64 positions predicts one of 65 characters.
+Step language_model(nn::Sequential layers, int batch) {
+  std::vector<Batch> batches(8);
+  for (Batch& each : batches) each = {labels(65, batch * 64).reshape({batch, 64}), labels(65, batch * 64)};
+  return training<optim::Adam>(std::move(layers), 1e-3, std::move(batches), [](const Tensor& logits, const Tensor& y) {
+    return cross_entropy(logits.flatten(0, 1), y);
+  });
+}
+
+Step char_gru() { return language_model({nn::Embedding(65, 32), nn::GRU(128), nn::Dense(65)}, 32); }
+
+Step tiny_gpt() {
+  const auto block = [] {
+    return nn::TransformerBlock(
+        4, 512, {.dropout = 0, .activation = nn::FeedForward::gelu, .norm_first = true, .causal = true});
+  };
+  return language_model({nn::Embedding(65, 128), nn::PositionEmbedding(64), block(), block(), block(), block(),
+                         nn::LayerNorm(), nn::Dense(65)},
+                        12);
+}
+
 Step softmax_ce() {
   return repeated([x = randn({4096, 1000}, {.device = device()}).requires_grad_(), y = labels(1000, 4096)] {
     x.set_grad({});
@@ -119,11 +140,11 @@ Step softmax_ce() {
 
 Step infer_mlp() {
   if (captures) {
-    const graph::Session session(nn::trace(*built(mlp(), {1, 784})), {.device = device()});
+    const graph::Session session(nn::trace(*built(mlp(), zeros({1, 784}))), {.device = device()});
     const TensorDict inputs{{"input", uniform({1, 784})}};
     return [=, outputs = session.run(inputs)] { session.run(inputs, outputs); };
   }
-  return [model = built(mlp(), {1, 784}), x = uniform({1, 784})] {
+  return [model = built(mlp(), zeros({1, 784})), x = uniform({1, 784})] {
     const NoGrad no_grad;
     (*model)(x);
   };
@@ -159,6 +180,8 @@ int main(int argc, char** argv) try {
                                                    {"fizzbuzz", fizzbuzz},
                                                    {"mnist_mlp", mnist_mlp},
                                                    {"mnist_cnn", mnist_cnn},
+                                                   {"char_gru", char_gru},
+                                                   {"tiny_gpt", tiny_gpt},
                                                    {"softmax_ce", softmax_ce},
                                                    {"infer_mlp", infer_mlp},
                                                    {"matmul1024", matmul1024}}),

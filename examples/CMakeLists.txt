@@ -2,9 +2,17 @@ add_library(example_arguments OBJECT arguments.cpp)
 target_link_libraries(example_arguments PUBLIC reel::reel)
 reel_set_warnings(example_arguments)
 
-foreach(name IN ITEMS xor fizzbuzz mnist custom_op autoencoder pinn csv_classifier image_classifier)
+foreach(name IN ITEMS xor fizzbuzz mnist custom_op autoencoder pinn csv_classifier image_classifier
+                      sequences char_gru tiny_gpt)
   add_executable(example_${name} ${name}.cpp)
   target_link_libraries(example_${name} PRIVATE example_arguments)
   set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name})
   reel_set_warnings(example_${name})
+endforeach()
+
+add_library(example_corpus OBJECT corpus.cpp)
+target_link_libraries(example_corpus PUBLIC reel::reel)
+reel_set_warnings(example_corpus)
+foreach(name IN ITEMS char_gru tiny_gpt)
+  target_link_libraries(example_${name} PRIVATE example_corpus)
 endforeach()

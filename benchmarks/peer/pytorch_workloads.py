@@ -17,11 +17,13 @@ from torch import nn
 Step = Callable[[], object]
 
 
-def classifier(model: nn.Module, optimizer: torch.optim.Optimizer, shape: tuple[int, ...]) -> Step:
+def training(
+    model: Callable[[torch.Tensor], torch.Tensor],
+    optimizer: torch.optim.Optimizer,
+    draw: Callable[[], tuple[torch.Tensor, torch.Tensor]],
+) -> Step:
     # Eight batches in rotation, so that no model memorises its input and drives gradients to zero.
-    batches = itertools.cycle(
-        [(torch.rand(shape).to(DEVICE), torch.randint(10, shape[:1]).to(DEVICE)) for _ in range(8)]
-    )
+    batches = itertools.cycle([[part.to(DEVICE) for part in draw()] for _ in range(8)])
 
     def step() -> None:
         x, y = next(batches)
@@ -30,6 +32,18 @@ def classifier(model: nn.Module, optimizer: torch.optim.Optimizer, shape: tuple[
         optimizer.step()
 
     return step
+
+
+def classifier(model: nn.Module, optimizer: torch.optim.Optimizer, shape: tuple[int, ...]) -> Step:
+    return training(model, optimizer, lambda: (torch.rand(shape), torch.randint(10, shape[:1])))
+
+
+def language_model(parts: nn.Module, logits: Callable[[torch.Tensor], torch.Tensor], batch: int) -> Step:
+    return training(
+        lambda ids: logits(ids).flatten(0, 1),
+        torch.optim.Adam(parts.to(DEVICE).parameters(), 1e-3, fused=True),
+        lambda: (torch.randint(65, (batch, 64)), torch.randint(65, (batch * 64,))),
+    )
 
 
 def mlp() -> nn.Module:
@@ -48,6 +62,31 @@ def mnist_cnn() -> Step:
         *(nn.Flatten(), nn.Linear(800, 500), nn.ReLU(), nn.Linear(500, 10)),
     ).to(DEVICE)
     return classifier(model, torch.optim.SGD(model.parameters(), 0.01, fused=True), (32, 1, 28, 28))
+
+
+def char_gru() -> Step:
+    embed, gru, head = nn.Embedding(65, 32), nn.GRU(32, 128, batch_first=True), nn.Linear(128, 65)
+    return language_model(nn.ModuleList([embed, gru, head]), lambda ids: head(gru(embed(ids))[0]), 32)
+
+
+def tiny_gpt() -> Step:
+    embed, positions = nn.Embedding(65, 128), nn.Embedding(64, 128)
+    nn.init.normal_(positions.weight, std=0.02)
+    attentions = [nn.Sequential(nn.LayerNorm(128), nn.Linear(128, 384)) for _ in range(4)]
+    outputs = [nn.Linear(128, 128) for _ in range(4)]
+    denses = [nn.Sequential(nn.LayerNorm(128), nn.Linear(128, 512), nn.GELU(), nn.Linear(512, 128)) for _ in range(4)]
+    head = nn.Sequential(nn.LayerNorm(128), nn.Linear(128, 65))
+
+    def logits(ids: torch.Tensor) -> torch.Tensor:
+        x = embed(ids) + positions.weight
+        for qkv, out, dense in zip(attentions, outputs, denses, strict=True):
+            heads = qkv(x).view(12, 64, 3, 4, 32).permute(2, 0, 3, 1, 4).unbind()
+            mixed = nn.functional.scaled_dot_product_attention(*heads, is_causal=True)
+            x = x + out(mixed.transpose(1, 2).reshape(12, 64, 128))
+            x = x + dense(x)
+        return head(x)
+
+    return language_model(nn.ModuleList([embed, positions, *attentions, *outputs, *denses, head]), logits, 12)
 
 
 def softmax_ce() -> Step:
@@ -77,7 +116,9 @@ def matmul1024() -> Step:
     return lambda: a @ b
 
 
-WORKLOADS = {make.__name__: make for make in (mnist_mlp, mnist_cnn, softmax_ce, infer_mlp, matmul1024)}
+WORKLOADS = {
+    make.__name__: make for make in (mnist_mlp, mnist_cnn, char_gru, tiny_gpt, softmax_ce, infer_mlp, matmul1024)
+}
 
 
 def median_microseconds(step: Step) -> float:

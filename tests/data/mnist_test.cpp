@@ -3,6 +3,7 @@
 #include <reel/data/internal/download.h>
 #include <reel/data/internal/idx_set.h>
 #include <reel/data/mnist.h>
+#include <reel/data/text.h>
 
 #include <cmath>
 #include <cstdlib>
@@ -368,6 +369,20 @@ TEST_F(Download, Mnist) {
   for (std::size_t i = 0; i < 4; ++i) server.serve("/mnist" + archive(i), read_file(real + archive(i)));
   expect_mnist(data::mnist());
   EXPECT_EQ(names_in(cache / "mnist").size(), 4U);
+}
+
+TEST_F(Download, Shakespeare) {
+  server.serve("/tinyshakespeare/input.txt", "Not the Bard");
+  EXPECT_TRUE(throws<IOError>([] { data::tiny_shakespeare(); }, {"tinyshakespeare.txt", "SHA-256"}));
+  EXPECT_FALSE(fs::exists(cache / "tinyshakespeare.txt"));
+
+  const std::string real = environment("REEL_TEST_DATA") + "/text/tinyshakespeare.txt";
+  if (!fs::exists(real)) GTEST_SKIP() << "REEL_TEST_DATA has no text folder";
+  server.serve("/input.txt", read_file(real));
+  EXPECT_TRUE(data::tiny_shakespeare() == read_file(real));
+  set_variable("REEL_OFFLINE", "1");
+  EXPECT_TRUE(data::tiny_shakespeare() == read_file(real));
+  EXPECT_TRUE(throws<IOError>([&] { data::tiny_shakespeare(folder.path()); }, {"REEL_OFFLINE"}));
 }
 
 }  // namespace

@@ -6,3 +6,4 @@ target_compile_definitions(test_examples PRIVATE EXAMPLES_FOLDER="$<TARGET_FILE_
 add_dependencies(test_examples example_xor example_fizzbuzz example_mnist example_custom_op example_autoencoder example_pinn)
 add_dependencies(test_examples example_csv_classifier example_image_classifier)
 target_compile_definitions(test_examples PRIVATE ${REEL_FILE_FEATURES})
+add_dependencies(test_examples example_sequences example_char_gru example_tiny_gpt)

@@ -155,6 +155,29 @@ TEST_F(Examples, ImageClassifierLearnsAFolder) {
   EXPECT_TRUE(run("image_classifier --data pets/red/0.png --model pictures.safetensors").output.starts_with("red"));
 }
 
+TEST_F(Examples, SequencesTellsWavesApart) {
+  const Result result = run("sequences --device cpu");
+  ASSERT_EQ(result.status, 0) << result.output;
+  EXPECT_GE(result.number_after("Test accuracy: "), 90);
+}
+
+// What follows an "a" depends on the character before it.
+TEST_F(Examples, LanguageModelsLearnATextAndWriteIt) {
+  std::ofstream file(folder / "text");
+  for (int i = 0; i < 16; ++i) file << "baña ";
+  file.close();
+  for (const std::string name : {"char_gru", "tiny_gpt"}) {
+    const Result result = run(name + " --data text --epochs 150 --device cpu");
+    ASSERT_EQ(result.status, 0) << result.output;
+    EXPECT_TRUE(mentions(result.output, {"loss", "baña baña baña baña "}));
+    for (const auto& [arguments, words] : {std::pair(" --data nowhere", "'nowhere'"), {"", "REEL_OFFLINE"}}) {
+      const Result refused = run(name + arguments);
+      EXPECT_EQ(refused.status, 1);
+      EXPECT_TRUE(mentions(refused.output, {words}));
+    }
+  }
+}
+
 TEST_F(Examples, MnistTrainsReportsAndSaves) {
   write_stripes("train", 120);
   write_stripes("t10k", 20);
