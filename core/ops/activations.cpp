@@ -55,11 +55,12 @@ std::vector<Op> detail::activation_ops() {
                       [](const Call& c) -> Outputs { return c.input(0) * (1 - square(c.input(1))); }),
       pointwise("softplus", 1, {"larger(x, 0) + log1p(exp(-fabs(x)))"}, Gives::floating, Saves::inputs,
                 [](Backward& b) { b.set(0, b.grad() * sigmoid(b.input(0))); }),
-      // A device may lack doubles, so the formulas compute their irrational constants.
+      // A device may lack doubles, so the formulas have no such literals. The fraction is 1 / sqrt(2 pi).
       pointwise("gelu", 1, {"x * ((1 + erf(x * sqrt((Value)0.5f))) / 2)"}, Gives::floating, Saves::inputs,
                 [](Backward& b) { b.set(0, apply(op<"gelu_backward">(), {b.grad(), b.input(0)})); }),
       fused_pointwise("gelu_backward", 2,
-                      "x * ((1 + erf(y * sqrt((Value)0.5f))) / 2 + y * exp(-y * y / 2) / sqrt(8 * atan((Value)1)))",
+                      "x * ((1 + erf(y * sqrt((Value)0.5f))) / 2 + "
+                      "y * exp(-y * y / 2) * ((Value)3989422804014327 / (Value)10000000000000000))",
                       decompose_gelu_backward),
       {.name = "softmax",
        .inputs = 1,

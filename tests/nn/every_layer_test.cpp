@@ -20,6 +20,7 @@ struct Specimen {
   Batch (*draw)(std::int64_t samples, std::int64_t length);
 };
 
+Batch rows(std::int64_t samples, std::int64_t /*length*/) { return {randn({samples, 2})}; }
 Batch images(std::int64_t samples, std::int64_t /*length*/) { return {randn({samples, 2, 6, 6})}; }
 Batch volumes(std::int64_t samples, std::int64_t /*length*/) { return {randn({samples, 2, 4, 3, 3})}; }
 Batch signals(std::int64_t samples, std::int64_t length) { return {randn({samples, 2, 2 * length})}; }
@@ -35,6 +36,9 @@ const Specimen kSpecimens[] = {
     {"activations", []() -> Sequential {
        return {Dense(5), LeakyReLU(0.3), ELU(2), SiLU(), Softplus(), Sigmoid(), Tanh(), Softmax(1), LogSoftmax(2)};
      }, images},
+    {"table", []() -> Sequential {
+       return {TableInput(data::TableEncoder(io::Table({"a", "b"}, eye(2)))), Standardize(eye(2)), Dense(3)};
+     }, rows},
     {"decoder", []() -> Sequential {
        return {ConvTranspose2D(4, 3, {.stride = 2, .padding = 1, .output_padding = {1, 0}, .groups = 2}),
                GroupNorm(2, {.eps = 0.1}), AdaptiveAvgPool({5, 3}),

@@ -1,4 +1,5 @@
 // Layers.
+#include <reel/io/table.h>
 #include <reel/nn/nn.h>
 
 #include "tests/parity/cases.h"
@@ -34,6 +35,8 @@ void add_plain_layers(Cases& cases) {
   LAYER("LayerNorm without bias", LayerNorm({.eps = 0.1, .bias = false}), x);
   LAYER("RMSNorm", RMSNorm(), x.over(-1e-3, 1e-3));
   LAYER("GroupNorm", GroupNorm(2), in({2, 6, 3, 2}));
+  LAYER("Standardize", Standardize(tensor({1., 2., 3.}), tensor({4., 5., 6.})), x);
+  LAYER("TableInput", TableInput(data::TableEncoder(io::Table({"a", "b"}, eye(2)))), in({3, 2}));
   LAYER("GraphConv", GraphConv(3), in({6, 4}), positions({2, 14}, 0, 6));
 }
 

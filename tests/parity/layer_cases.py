@@ -37,6 +37,12 @@ layer("LayerNorm", lambda: nn.LayerNorm((3, 5)))
 layer("LayerNorm without bias", lambda: nn.LayerNorm(5, 0.1, bias=False))
 layer("RMSNorm", lambda: nn.RMSNorm(5))
 layer("GroupNorm", lambda: nn.GroupNorm(2, 6))
+layer("TableInput", nn.Identity)
+layer(
+    "Standardize",
+    lambda: holding(mean=nn.Buffer(torch.zeros(3)), deviation=nn.Buffer(torch.zeros(3))),
+    lambda m, x: (x - m.mean[:, None]) / m.deviation[:, None],
+)
 function("rms_norm", lambda x, weight, *shape: F.rms_norm(x, shape, weight, 0.05))
 function("group_norm", lambda x, weight, bias, groups: F.group_norm(x, groups, weight, bias, 0.05))
 
