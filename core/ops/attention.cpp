@@ -119,7 +119,7 @@ bool broadcasts_to(const Shape& from, const Shape& to) {
 // The matrices of x with the leading axes `batch`, of which all but the last are joined.
 Tensor with_two_leading_axes(const Tensor& x, const Shape& batch, Dim rows, Dim columns) {
   const Shape whole = with_last(batch, rows, columns);
-  const Tensor expanded = x.shape() == whole ? x : x.expand(whole);
+  Tensor expanded = x.shape() == whole ? x : x.expand(whole);
   if (batch.size() == 2) return expanded;
   return expanded.reshape({numel(without_last(batch, 1)), batch.empty() ? Dim(1) : batch[-1], rows, columns});
 }

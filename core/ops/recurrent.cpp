@@ -110,23 +110,24 @@ class Unrolled {
 
   Outputs backward() const {
     const Tensor output_grad = wide(kOutputGrad);
-    Tensor grad = call_.input(kStateGrad).defined() ? wide(kStateGrad) : zeros_like(state_);
+    Tensor state_grad = call_.input(kStateGrad).defined() ? wide(kStateGrad) : zeros_like(state_);
     std::vector<Tensor> input_grads(steps_);
     std::vector<Tensor> product_grads(steps_);
     std::vector<Tensor> before(steps_);
     for (std::int64_t turn = steps_ - 1; turn >= 0; --turn) {
       const std::int64_t t = step_at(turn);
-      const Tensor hidden_grad = output_grad.defined() ? block(grad, 0) + output_grad.select(1, t) : block(grad, 0);
-      const StepGradient step = retreat(saved_[t], hidden_grad, grad);
+      const Tensor grad =
+          output_grad.defined() ? block(state_grad, 0) + output_grad.select(1, t) : block(state_grad, 0);
+      const StepGradient step = retreat(saved_[t], grad, state_grad);
       input_grads[t] = if_running(t, step.input);
       product_grads[t] = if_running(t, step.product);
       before[t] = saved_[t][0];
       Tensor earlier = matmul(product_grads[t], weight_);
       if (cell_ == Cell::gru) earlier = earlier + step.direct;
       if (cell_ == Cell::lstm) earlier = cat({earlier, step.direct}, 1);
-      grad = if_running(t, earlier, grad);
+      state_grad = if_running(t, earlier, state_grad);
     }
-    return {by_step(input_grads, gate_blocks(cell_)).transpose(0, 1).to(dtype_), grad.to(dtype_),
+    return {by_step(input_grads, gate_blocks(cell_)).transpose(0, 1).to(dtype_), state_grad.to(dtype_),
             by_step(product_grads, gate_blocks(cell_)).flatten(0, 1), by_step(before, 1).flatten(0, 1)};
   }
 

@@ -85,7 +85,7 @@ layer("GlobalAvgPool", lambda: nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten
 layer("GlobalMaxPool", lambda: nn.Sequential(nn.AdaptiveMaxPool2d(1), nn.Flatten()))
 layer("Upsample", lambda: nn.Upsample(scale_factor=2, mode="bilinear"))
 
-function("conv1d", lambda x, w, b, groups, *p: F.conv1d(x, w, b, *p, groups))
+function("conv1d", lambda x, w, b, groups, *p: F.conv1d(x, w, b, *p, groups=groups))
 function("conv3d", lambda x, w, b, groups, *p: F.conv3d(x, w, b, p[:3], p[3:6], p[6:], groups))
 function(
     "conv_transpose2d", lambda x, w, b, groups, *p: F.conv_transpose2d(x, w, b, p[:2], p[2:4], p[6:], groups, p[4:6])
