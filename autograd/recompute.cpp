@@ -10,11 +10,16 @@
 #include <reel/core/internal/allocator.h>
 #include <reel/core/internal/fail.h>
 #include <reel/core/internal/geometry.h>
+#include <reel/core/internal/recording.h>
 #include <reel/core/internal/tape.h>
 #include <reel/core/internal/thread_state.h>
+#include <reel/core/ops/comparison.h>
+#include <reel/core/ops/reductions.h>
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
+#include <cstring>
 #include <mutex>
 #include <optional>
 #include <unordered_map>
@@ -39,6 +44,30 @@ struct Outside {
   Tensor tensor;  // without history
   std::uint64_t version;
 };
+
+// What a call's kernels took from outside, in order.
+struct Operands {
+  struct Use {
+    std::size_t place;  // among all the tensors that they took
+    Tensor tensor;
+  };
+
+  std::vector<Use> tensors;
+  std::vector<std::uint64_t> numbers;  // their bits
+};
+
+bool is_same_view(const TensorImpl& a, const TensorImpl& b) {
+  return a.storage == b.storage && a.offset == b.offset && a.shape == b.shape && same_strides(a, b);
+}
+
+// A tensor that the function makes from values on the host is another one each time.
+bool has_same_values(const Tensor& a, const Tensor& b) {
+  if (is_same_view(a.impl(), b.impl())) return true;
+  if (a.shape() != b.shape() || a.dtype() != b.dtype() || a.device() != b.device()) return false;
+  const Unobserved aside;
+  const NoGrad no_grad;
+  return all((a == b) | (isnan(a) & isnan(b))).item<bool>();
+}
 
 struct Overwritten {
   Tensor tensor;
@@ -106,11 +135,7 @@ class Run final : public Observer {
     if (made_.contains(self.storage)) return;
     will_read(tensor);
     targets.push_back(tensor);
-    const auto is_same = [&](const Overwritten& earlier) {
-      const TensorImpl& other = earlier.tensor.impl();
-      return other.storage == self.storage && other.offset == self.offset && other.shape == self.shape &&
-             same_strides(other, self);
-    };
+    const auto is_same = [&](const Overwritten& earlier) { return is_same_view(earlier.tensor.impl(), self); };
     if (std::ranges::none_of(overwritten, is_same)) overwritten.push_back(snapshot(tensor));
   }
 
@@ -118,6 +143,31 @@ class Run final : public Observer {
   void will_mutate(const Tensor& tensor) {
     made_.erase(tensor.impl().storage);
     will_write(tensor);
+  }
+
+  // The first call lists what it takes from outside, and the second is held to that list.
+  void note_operand(const Tensor& tensor) {
+    const TensorImpl& self = tensor.impl();
+    const std::size_t place = operand_count_++;
+    if (self.is_number && self.device.is_cpu()) {
+      std::memcpy(&operands.numbers.emplace_back(0), self.storage->handle, size_of(self.dtype));
+    } else if (expected == nullptr) {
+      if (!made_.contains(self.storage)) operands.tensors.push_back({place, alias_of(self)});
+    } else if (matched_ < expected->tensors.size()) {
+      const Operands::Use& use = expected->tensors[matched_];
+      if (use.place == place && has_same_values(use.tensor, tensor)) ++matched_;
+    }
+  }
+
+  void note_attributes(const Call& call) {
+    for (const Attr& attr : call.attrs) {
+      if (attr.kind() == Attr::Kind::real) operands.numbers.push_back(std::bit_cast<std::uint64_t>(attr.real()));
+      if (attr.kind() == Attr::Kind::integer) operands.numbers.push_back(attr.dim().code());
+    }
+  }
+
+  bool has_read_as_expected() const {
+    return expected == nullptr || (matched_ == expected->tensors.size() && operands.numbers == expected->numbers);
   }
 
   void note_leaves(Node& node) {
@@ -132,9 +182,13 @@ class Run final : public Observer {
   std::unordered_map<const Storage*, Outside> read;
   std::vector<Overwritten> overwritten;
   Tensors targets;  // the same, with their history
+  Operands operands;
+  const Operands* expected = nullptr;
 
  private:
   std::unordered_set<const Storage*> made_;
+  std::size_t operand_count_ = 0;
+  std::size_t matched_ = 0;
 };
 
 }  // namespace
@@ -148,6 +202,7 @@ class Segment {
       inputs_.push_back(has_history ? alias_of(input.impl()) : input);
       had_history_.push_back(has_history);
     }
+    operands_ = std::move(run.operands);
     overwritten_ = std::move(run.overwritten);
     for (const Overwritten& each : overwritten_) {
       run.read.erase(each.memory());
@@ -223,6 +278,7 @@ class Segment {
     function_ = nullptr;
     inputs_.clear();
     read_.clear();
+    operands_ = {};
     overwritten_.clear();
   }
 
@@ -230,14 +286,17 @@ class Segment {
     const GradMode recording(true);
     const Autocast precision(autocast_);
     Tensors inputs = inputs_;
+    bool keeps_layouts = true;  // or else other kernels may run
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (had_history_[i]) inputs[i] = alias_of(inputs[i].impl()).requires_grad_();
       // A captured step would otherwise see that the work is repeated, and keep the first results after all.
       if (thread_state.recording != nullptr && inputs[i].defined() && !is_among(inputs[i], overwritten_)) {
         inputs[i] = inputs[i].clone();
+        keeps_layouts = keeps_layouts && same_strides(inputs[i].impl(), inputs_[i].impl());
       }
     }
     Run run(nullptr);
+    if (keeps_layouts) run.expected = &operands_;
     {
       const MakeInnermost current(&run);
       function_(inputs);
@@ -249,6 +308,11 @@ class Segment {
         !std::ranges::equal(overwritten_, writes_, {}, &Overwritten::writes_since)) {
       fail<GradientError>("recompute: the function ran other ops in backward than in forward\n  leave modes such as ",
                           "train and eval, and whatever else it branches on, as they are until backward");
+    }
+    if (!run.has_read_as_expected()) {
+      put_back(run.overwritten);
+      fail<GradientError>("recompute: the function read other tensors or numbers in backward than in forward\n  ",
+                          "capture them by value, or pass them as inputs, and return any that it should replace");
     }
     for (std::size_t place = 0; place < entries_.size(); ++place) {
       if (!entries_[place].is_wanted) continue;
@@ -276,6 +340,7 @@ class Segment {
   std::vector<bool> had_history_;
   std::optional<DType> autocast_ = autocast_dtype();
   std::vector<Outside> read_;
+  Operands operands_;
   std::vector<Overwritten> overwritten_;
   std::vector<std::uint64_t> writes_;  // to each of those, in the first call
 
@@ -289,9 +354,11 @@ void before_kernel(const Call& call, const Outputs& outputs) {
   if (first == nullptr) return;
   const MakeInnermost aside(nullptr);  // the copies made here are not the function's
   for (Run* run = first; run != nullptr; run = run->enclosing) {
+    run->note_attributes(call);
     for (int i = 0; i < call.inputs.size(); ++i) {
       if (!call.input(i).defined()) continue;
       run->will_read(call.input(i));
+      run->note_operand(call.input(i));
       if (call.op.mutates != nullptr && call.op.mutates(i)) run->will_mutate(call.input(i));
     }
     for (const Tensor& output : outputs) {

@@ -85,7 +85,8 @@ void EarlyStopping::on_epoch_end(Training& training, const Logs& logs) {
     best_ = value;
     best_epoch_ = training.epoch;
     if (!options_.restore_best_weights) return;
-    for (const auto& [name, tensor] : training.model.state_dict()) best_weights_.set(name, tensor.clone());
+    best_weights_ = {};
+    for (const auto& [name, tensor] : detail::weights_of(training.model)) best_weights_.set(name, tensor.clone());
   } else if (training.epoch - best_epoch_.value_or(-1) >= options_.patience) {
     stopped_epoch_ = training.epoch;
     training.stop = true;
@@ -146,7 +147,7 @@ void Checkpoint::on_epoch_end(Training& training, const Logs& logs) {
 }
 
 void Checkpoint::save(Training& training) const {
-  if (options_.weights_only) return training.model.save_weights(path_);
+  if (options_.weights_only) return detail::write_weights_checkpoint(path_, training.model);
   // The best goes first: a run that resumes from the latest takes it as written.
   std::vector<std::string>& due = training.checkpoints_due;
   due.insert(options_.save_best_only ? due.begin() : due.end(), path_);
@@ -162,11 +163,16 @@ void Checkpoint::load_state_dict(const TensorDict& state) { best_ = kept<double>
 
 Scheduler::Scheduler(const optim::Schedule& schedule, SchedulerOptions options)
     : schedule_(schedule), options_(std::move(options)) {
-  if (schedule.needs_figure()) options_.each_epoch = true;
+  if (!schedule.needs_figure()) return;
+  options_.each_epoch = true;
+  if (options_.goal == Goal::automatic && schedule.options()["maximize"] != 0) options_.goal = Goal::maximize;
 }
 
 void Scheduler::on_train_begin(Training& training) {
-  if (schedule_.needs_figure()) expect_logged("Scheduler", training, options_.monitor);
+  if (schedule_.needs_figure()) {
+    expect_logged("Scheduler", training, options_.monitor);
+    schedule_.set_maximize(should_rise(training, options_.monitor, options_.goal));
+  }
   schedule_.attach(training.optimizer);
 }
 

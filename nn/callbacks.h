@@ -149,6 +149,7 @@ class Checkpoint : public Callback {
 struct SchedulerOptions {
   bool each_epoch = false;           ///< Steps the schedule after each epoch instead of after each update.
   std::string monitor = "val_loss";  ///< For a schedule that needs a figure, which always steps after each epoch.
+  Goal goal = Goal::automatic;       ///< The automatic one is up, too, for a schedule that was told to maximize.
 };
 
 /// Has the learning rate follow a schedule: `Scheduler(optim::StepLR({.step_size = 10}), {.each_epoch = true})`.

@@ -10,7 +10,8 @@
 namespace reel::nn {
 
 /// Writes the weights and buffers, the optimizer's state and options, the random generators, and any `extra` tensors,
-/// such as a step count or a schedule's state. The file is replaced whole, or not at all.
+/// such as a step count or a schedule's state. The file is replaced whole, or not at all: state that is not finite is a
+/// ValueError.
 void save_checkpoint(const std::string& path, const Layer& model, const optim::Optimizer& optimizer,
                      const TensorDict& extra = {});
 

@@ -8,7 +8,7 @@
 
 #include <cmath>
 #include <set>
-#include <unordered_map>
+#include <unordered_set>
 
 namespace reel::nn {
 namespace {
@@ -45,28 +45,22 @@ void expect_distinct_figures(const detail::Compiled& compiled) {
   }
 }
 
-// Gives the parameters that an optimizer came with their names in the model. Returns whether they are exactly the
-// model's.
-bool name_parameters(optim::Optimizer& optimizer, const Layer& model) {
-  std::unordered_map<const void*, std::string> names;
-  for (const auto& [name, parameter] : detail::built_parameters(model)) names.emplace(&parameter.impl(), name);
-  TensorDict renamed;
-  std::size_t others = 0;
-  for (const auto& [name, parameter] : optimizer.named_parameters()) {
-    const auto found = names.find(&parameter.impl());
-    renamed.set(found != names.end() ? found->second : message("(other).", others++), parameter);
-  }
-  if (others == renamed.size()) {
+// Whether the parameters that an optimizer came with include all of the model's.
+bool holds_all_parameters(const optim::Optimizer& optimizer, const Layer& model) {
+  std::unordered_set<const void*> own;
+  for (const auto& [name, parameter] : detail::built_parameters(model)) own.insert(&parameter.impl());
+  std::size_t held = 0;
+  for (const auto& [name, parameter] : optimizer.named_parameters()) held += own.count(&parameter.impl());
+  if (held == 0) {
     fail<ValueError>("compile: the optimizer holds none of this model's parameters; give each model a new optimizer");
   }
-  optimizer.set_parameters(renamed);
-  return others == 0 && renamed.size() == names.size() && model.built();
+  return held == own.size() && model.built();
 }
 
 void compile_with(Layer& model, const optim::Optimizer& optimizer, const std::vector<Objective>& objectives) {
   auto compiled = std::make_shared<detail::Compiled>(detail::Compiled{optimizer, objectives});
   expect_distinct_figures(*compiled);
-  compiled->trains_all = optimizer.named_parameters().empty() || name_parameters(compiled->optimizer, model);
+  compiled->trains_all = optimizer.named_parameters().empty() || holds_all_parameters(optimizer, model);
   for (const Objective& objective : objectives) {
     for (const Metric& metric : objective.metrics) metric.adapt_to(objective.loss);
   }

@@ -108,7 +108,12 @@ std::string shapes_of(const std::vector<Tensor>& tensors, std::optional<std::int
   return text;
 }
 
-Tensor rehearse_on(Run& run, const char* who, Compiled& compiled, Batches& batches, const Tensor& class_weight) {
+struct Rehearsed {
+  Tensor loss;
+  std::vector<OutputKind> kinds;
+};
+
+Rehearsed rehearse_on(Run& run, const char* who, Compiled& compiled, Batches& batches, const Tensor& class_weight) {
   detail::expect_samples(who, batches);
   const Batch batch = batches.example();
   detail::ActivationWatch watch;
@@ -121,8 +126,9 @@ Tensor rehearse_on(Run& run, const char* who, Compiled& compiled, Batches& batch
   try {
     const detail::BatchLoss loss = detail::loss_of(
         compiled, outputs, batch, class_weight.defined() ? class_weight.to(outputs[0].device()) : class_weight);
-    detail::Scores(compiled).add(loss, outputs, batch);
-    return loss.total;
+    const std::vector<OutputKind> kinds = watch.kinds_of(compiled, outputs, batch);
+    detail::Scores(compiled, kinds).add(loss, outputs, batch);
+    return {loss.total, kinds};
   } catch (Error& error) {
     error.add_context(message("in ", who, ", where the model gives ", shapes_of(outputs), " for a batch and y is ",
                               shapes_of(batch.y.list(), batches.samples())));
@@ -133,9 +139,10 @@ Tensor rehearse_on(Run& run, const char* who, Compiled& compiled, Batches& batch
 // Tries a batch of each set, so that a bad shape or label is found while the model can still be left as it was.
 void rehearse(Layer& model, Compiled& compiled, const FitData& data, const FitOptions& options) {
   Run run(model, Run::Purpose::rehearsal);
-  const Tensor loss = rehearse_on(run, "fit", compiled, *data.training, options.class_weight);
+  const auto [loss, kinds] = rehearse_on(run, "fit", compiled, *data.training, options.class_weight);
   if (!loss.requires_grad()) fail<GradientError>("fit: the loss depends on no parameter that can be trained");
   if (data.validation) rehearse_on(run, kValidation, compiled, *data.validation, {});
+  compiled.training_kinds = kinds;
   run.commit();
 }
 

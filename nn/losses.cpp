@@ -8,6 +8,7 @@
 #include <reel/core/ops/losses.h>
 #include <reel/core/ops/math.h>
 #include <reel/core/ops/reductions.h>
+#include <reel/core/ops/selection.h>
 
 #include <limits>
 
@@ -43,14 +44,29 @@ Loss::WeightedFunction of_values(Tensor (*loss)(const Tensor&, const Tensor&, co
   };
 }
 
+// How much the labels count in all. Those out of range are for the loss to refuse.
+Tensor weight_of_labels(const CrossEntropyOptions& options, const Tensor& target) {
+  if (is_floating(target.dtype()) || (!options.class_weight.defined() && !options.ignore_index)) return {};
+  const Tensor labels = target.to(int64).flatten();
+  if (!options.class_weight.defined()) return sum(labels != *options.ignore_index);
+  const Tensor of_classes = widened(beside(labels, options.class_weight.detach())).flatten();
+  const Tensor weights = index_select(of_classes, 0, clamp(labels, 0, of_classes.numel() - 1));
+  return sum(options.ignore_index ? where(labels != *options.ignore_index, weights, 0) : weights);
+}
+
 Loss::WeightedFunction class_loss(const CrossEntropyOptions& options) {
   return [options](const Tensor& output, const Tensor& target, const Tensor& weights) {
+    const Tensor divisor = weight_of_labels(options, target);
+    const Tensor counts = divisor.defined() ? divisor != 0 : Tensor();
+    Tensor class_weight = beside(output, options.class_weight);
+    // Masking the loss is not enough, since 0 / 0 would still be in its gradient.
+    if (counts.defined() && class_weight.defined()) class_weight = where(counts, class_weight, 1);
     const Tensor loss = cross_entropy(options.from_logits ? output : floored_log(output), target,
                                       {.sample_weight = weights,
-                                       .class_weight = beside(output, options.class_weight),
+                                       .class_weight = class_weight,
                                        .ignore_index = options.ignore_index,
                                        .label_smoothing = options.label_smoothing});
-    return options.ignore_index ? where(any(target.to(int64) != *options.ignore_index), loss, 0) : loss;
+    return counts.defined() ? where(counts, loss, 0) : loss;
   };
 }
 
@@ -103,6 +119,18 @@ Tensor Loss::operator()(const Tensor& output, const Tensor& target, const Tensor
   return loss;
 }
 
+Tensor Loss::divisor(const Tensor& target) const {
+  const Tensor divisor = divisor_ ? divisor_(target) : Tensor();
+  if (!divisor.defined()) return {};
+  if (divisor.numel() != 1) fail<ShapeError>("a loss's divisor must be one number, but is ", divisor.shape());
+  return beside(target, divisor.detach().reshape({}));
+}
+
+Loss& Loss::set_divisor(Divisor divisor) {
+  divisor_ = std::move(divisor);
+  return *this;
+}
+
 Loss& Loss::declare_static() {
   is_static_ = true;
   return *this;
@@ -119,6 +147,9 @@ Huber::Huber(const HuberOptions& options) : Loss(of_values(huber_loss, {.delta =
 CrossEntropy::CrossEntropy(const CrossEntropyOptions& options)
     : Loss(class_loss(options), of_classes(options.from_logits)) {
   set_ignore_index(options.ignore_index);
+  if (options.class_weight.defined() || options.ignore_index) {
+    set_divisor([options](const Tensor& target) { return weight_of_labels(options, target); });
+  }
   declare_static();
 }
 

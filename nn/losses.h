@@ -28,6 +28,8 @@ class Loss {
   /// The weights are undefined if there are none.
   using WeightedFunction = std::function<Tensor(const Tensor& output, const Tensor& target, const Tensor& weights)>;
 
+  using Divisor = std::function<Tensor(const Tensor& target)>;
+
   Loss(Function function, OutputKind expects);
   Loss(WeightedFunction function, OutputKind expects);
   template <class F>
@@ -48,6 +50,12 @@ class Loss {
   /// The label that has no loss, and that metrics leave out too.
   std::optional<std::int64_t> ignore_index() const { return ignore_index_; }
 
+  /// What the mean over this batch divides by, such as the number of labels that are not ignored. `fit` and `evaluate`
+  /// weigh batches by it. It is undefined if a batch counts by its samples, as it does unless `has_divisor`.
+  Tensor divisor(const Tensor& target) const;
+  bool has_divisor() const { return static_cast<bool>(divisor_); }
+  Loss& set_divisor(Divisor divisor);
+
   /// Whether it runs the same ops for the same shapes and does nothing else, so that `fit` may capture it. Built-in
   /// losses do; for a function of your own, promise it with `Loss(function).declare_static()`.
   bool is_static() const { return is_static_; }
@@ -58,6 +66,7 @@ class Loss {
 
  private:
   WeightedFunction function_;
+  Divisor divisor_;
   OutputKind expects_;
   std::optional<std::int64_t> ignore_index_;
   bool is_static_ = false;
@@ -88,7 +97,7 @@ class Huber : public Loss {
 struct CrossEntropyOptions {
   /// False for a model that ends in Softmax.
   bool from_logits = true;
-  /// [C]. With integer classes, the mean divides by the sum of their weights.
+  /// [C]. With integer classes, the mean divides by the sum of their weights; if that is 0, so is the loss.
   Tensor class_weight = {};
   /// A label, such as that of padding, that does not count. A batch with no other label has a loss of 0.
   std::optional<std::int64_t> ignore_index = std::nullopt;

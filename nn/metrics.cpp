@@ -127,10 +127,12 @@ void Metric::update(const Tensor& output, const Tensor& target, const Tensor& sa
 
 double Metric::result() const { return state_->result(); }
 
-void Metric::adapt_to(const Loss& loss) const {
+void Metric::adapt_to(const Loss& loss) const { adapt_to(loss, loss.expects()); }
+
+void Metric::adapt_to(const Loss& loss, OutputKind output) const {
   MetricState& self = *state_;
-  if (self.output_kind == loss.expects() && self.ignore_index == loss.ignore_index()) return;
-  self.output_kind = loss.expects();
+  if (self.output_kind == output && self.ignore_index == loss.ignore_index()) return;
+  self.output_kind = output;
   self.ignore_index = loss.ignore_index();
   self.revision.set(self.revision.get() + 1);
 }

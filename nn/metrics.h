@@ -14,6 +14,7 @@
 namespace reel::nn {
 
 class Loss;
+enum class OutputKind : std::uint8_t;
 
 namespace detail {
 class MetricState;
@@ -47,6 +48,8 @@ class Metric {
 
   /// Reads outputs and labels as this loss does. `compile` calls it.
   void adapt_to(const Loss& loss) const;
+  /// The same for an output that is known to be of this kind, whatever the loss says.
+  void adapt_to(const Loss& loss, OutputKind output) const;
 
   /// As for a Loss.
   bool is_static() const;

@@ -7,10 +7,12 @@
 #include <reel/core/ops/creation.h>
 #include <reel/core/setting.h>
 #include <reel/optim/internal/algorithm.h>
+#include <reel/optim/internal/arrangement.h>
 #include <reel/optim/internal/checks.h>
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <iterator>
 #include <unordered_map>
 #include <unordered_set>
@@ -138,6 +140,25 @@ Tensor lr_on(Group& group, Device device) {
   }
   const DType dtype = device.is_cpu() ? float64 : float32;
   return group.lr_on_devices.emplace_back(full({}, group.lr.get(), {.dtype = dtype, .device = device}));
+}
+
+void publish_rate(Group& group, double lr) {
+  for (const Tensor& copy : group.lr_on_devices) copy.fill_(lr);
+  group.lr.set(lr);
+}
+
+void publish_rates(OptimizerState& self) {
+  for (int group = 0; group < std::ssize(self.groups); ++group) {
+    publish_rate(self.groups[group], options_of(self, group)["lr"]);
+  }
+}
+
+bool differ_beyond_rates(const Group& a, const Group& b) {
+  const auto is_same = [](const Options::Entry& x, const Options::Entry& y) {
+    return x.name == y.name && x.value == y.value;
+  };
+  return !std::ranges::equal(overlaid({{"lr", 0}}, overlaid(a.own, {{"lr", 0}})),
+                             overlaid({{"lr", 0}}, overlaid(b.own, {{"lr", 0}})), is_same);
 }
 
 std::string lr_name(std::size_t group) { return group == 0 ? "lr" : message("lr.", group); }
@@ -355,8 +376,7 @@ void Optimizer::set_lr(double lr, int group) {
   chosen.own.set("lr", lr);
   for (Group& each : state_->groups) {
     if (&each != &chosen && (group != 0 || each.own.contains("lr"))) continue;
-    for (const Tensor& copy : each.lr_on_devices) copy.fill_(lr);
-    each.lr.set(lr);
+    publish_rate(each, lr);
   }
 }
 
@@ -412,12 +432,61 @@ void Optimizer::load_state_dict(const TensorDict& state) {
     rates.push_back(detail::stored_like(who, key, own.at(key), state.at(key)).item<double>());
     detail::expect(who, key, rates.back(), Range::not_negative);
   }
+  for (const auto& [key, value] : own) {
+    if (!key.ends_with(".step") || value.dtype() != int64 || state.at(key).numel() != 1) continue;
+    detail::expect(who, key, state.at(key).item<double>(), Range::count);
+  }
   if (detail::Search* search = state_->algorithm->search()) {
     search->load_state_dict(parameters_of(*state_), state);
   } else {
     for (const auto& [name, value] : detail::stored_like(who, own, state)) own.at(name).copy_(value);
   }
   detail::set_rates(*this, rates);
+}
+
+detail::Arrangement detail::Arrangement::of(const Optimizer& optimizer) {
+  Arrangement arrangement;
+  for (const Group& group : optimizer.state_->groups) arrangement.groups.push_back(group.own);
+  for (const Tracked& each : optimizer.state_->tracked) {
+    arrangement.members.push_back({each.name, each.parameter, each.group});
+  }
+  return arrangement;
+}
+
+void detail::Arrangement::restore(Optimizer& optimizer, const TensorDict& state) const {
+  expect_not_recording("load_checkpoint");
+  OptimizerState& self = *optimizer.state_;
+  if (optimizer.needs_closure() && groups.size() > 1) fail<ValueError>(optimizer.name(), ": it has no groups");
+  drop_plan(self);
+  std::vector<Group> new_groups;
+  for (const Options& own : groups) {
+    for (const Options::Entry& option : own) expect_option(self, option.name);
+    check_options(self, overlaid(groups[0], own));
+    const std::size_t group = new_groups.size();
+    new_groups.push_back(group < self.groups.size() ? self.groups[group] : Group{own, Setting()});
+    new_groups.back().own = own;
+  }
+  std::vector<Tracked> tracked = self.tracked;
+  for (std::size_t i = 0; i < members.size(); ++i) {
+    if (i == tracked.size()) tracked.push_back({members[i].name, members[i].parameter});
+    tracked[i].group = members[i].group;
+  }
+  const bool changes = !std::ranges::equal(new_groups, self.groups, std::not_fn(differ_beyond_rates)) ||
+                       !std::ranges::equal(tracked, self.tracked, {}, &Tracked::group, &Tracked::group);
+  // The earlier state waits aside, since other options may have no use for it.
+  const auto exchange = [&] {
+    self.groups.swap(new_groups);
+    self.tracked.swap(tracked);
+    publish_rates(self);
+    if (changes) revise(self);
+  };
+  exchange();
+  try {
+    optimizer.load_state_dict(state);
+  } catch (...) {
+    exchange();
+    throw;
+  }
 }
 
 void detail::set_rates(Optimizer& optimizer, const std::vector<double>& rates) {

@@ -15,6 +15,7 @@ class Rule;
 
 namespace detail {
 class Algorithm;
+struct Arrangement;
 struct OptimizerState;
 }  // namespace detail
 
@@ -88,6 +89,8 @@ class Optimizer {
   Optimizer(std::unique_ptr<detail::Algorithm> algorithm, const Options& options);
 
  private:
+  friend struct detail::Arrangement;
+
   std::shared_ptr<detail::OptimizerState> state_;
 };
 

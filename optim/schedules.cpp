@@ -19,6 +19,14 @@ namespace reel::optim {
 struct detail::ScheduleState {
   using Curve = std::function<double(double first_rate, std::int64_t step)>;
 
+  /// At any one step, a curve is a straight line in the first rate.
+  struct Line {
+    double slope = 1;
+    double offset = 0;
+
+    bool operator==(const Line& other) const = default;
+  };
+
   std::string name;
   Options options;
   Curve curve = nullptr;
@@ -26,6 +34,8 @@ struct detail::ScheduleState {
 
   std::int64_t steps = 0;
   std::vector<double> first_rates = {};  // of each group
+  std::vector<double> own_rates = {};    // what the curve makes of those at this step
+  Line line = {};
 
   double best = 0;
   std::int64_t bad_steps = 0;
@@ -37,27 +47,67 @@ namespace {
 using detail::Range;
 using detail::ScheduleState;
 
-Optimizer& optimizer_of(ScheduleState& self) {
+void notice_groups(ScheduleState& self) {
   if (!self.optimizer)
     fail<ValueError>(self.name, ": it has no optimizer yet; pass one to the constructor or to attach");
   // A group that was added since, and that has group 0's rate, is taken to follow it.
   for (auto group = static_cast<int>(self.first_rates.size()); group < self.optimizer->group_count(); ++group) {
     const double rate = self.optimizer->lr(group);
-    self.first_rates.push_back(group > 0 && rate == self.optimizer->lr() ? self.first_rates[0] : rate);
+    const bool follows = group > 0 && rate == self.optimizer->lr();
+    self.first_rates.push_back(follows ? self.first_rates[0] : rate);
+    self.own_rates.push_back(follows ? self.own_rates[0] : self.line.slope * rate + self.line.offset);
   }
-  return *self.optimizer;
 }
 
-// An error leaves the schedule and the rates as they were.
-void go_to(ScheduleState& self, std::vector<double> first_rates, std::int64_t step) {
-  std::vector<double> rates;
-  for (const double first : first_rates) {
-    rates.push_back(self.curve(first, step));
-    detail::expect(self.name, "the rate", rates.back(), Range::not_negative);
-  }
+std::vector<double> present_rates(const ScheduleState& self) {
+  std::vector<double> rates(self.optimizer->group_count());
+  for (int group = 0; group < std::ssize(rates); ++group) rates[group] = self.optimizer->lr(group);
+  return rates;
+}
+
+ScheduleState::Line line_at(const ScheduleState& self, std::int64_t step) {
+  const double offset = self.curve(0, step);
+  return {self.curve(1, step) - offset, offset};
+}
+
+// Sets `rates`, or if there are none, the curve's. An error leaves the schedule and the rates as they were.
+void go_to(ScheduleState& self, std::vector<double> first_rates, std::int64_t step, std::vector<double> rates = {}) {
+  const ScheduleState::Line line = line_at(self, step);
+  std::vector<double> own_rates = first_rates;
+  for (double& rate : own_rates) rate = self.curve(rate, step);
+  if (rates.empty()) rates = own_rates;
+  rates.resize(self.optimizer->group_count());
+  for (const double rate : rates) detail::expect(self.name, "the rate", rate, Range::not_negative);
   detail::set_rates(*self.optimizer, rates);
   self.first_rates = std::move(first_rates);
+  self.own_rates = std::move(own_rates);
+  self.line = line;
   self.steps = step;
+}
+
+// Where something else has changed a rate, the curve goes on as from the first rate that would have led there.
+void advance(ScheduleState& self) {
+  const std::vector<double> rates = present_rates(self);
+  std::vector<double> first_rates = self.first_rates;
+  for (std::size_t group = 0; group < rates.size(); ++group) {
+    if (rates[group] == self.own_rates[group] || self.line.slope == 0) continue;
+    first_rates[group] = (rates[group] - self.line.offset) / self.line.slope;
+  }
+  const bool is_level = line_at(self, self.steps + 1) == self.line;
+  go_to(self, std::move(first_rates), self.steps + 1, is_level ? rates : std::vector<double>());
+}
+
+// The state may have groups that the optimizer is yet to get from its own checkpoint.
+void load_curve(ScheduleState& self, const std::string& who, const TensorDict& state) {
+  const auto stored_groups = state.contains("base_lrs") ? state.at("base_lrs").numel() : 0;
+  const Tensor rates =
+      zeros({std::max<std::int64_t>(stored_groups, self.optimizer->group_count())}, {.dtype = float64});
+  TensorDict own{{"step", tensor(self.steps)}, {"base_lrs", rates}};
+  if (state.contains("lrs")) own.set("lrs", rates);
+  const TensorDict values = detail::stored_like(who, own, state);
+  detail::expect(who, "step", state.at("step").item<double>(), Range::count);
+  go_to(self, values.at("base_lrs").to_vector<double>(), values.at("step").item<std::int64_t>(),
+        values.contains("lrs") ? values.at("lrs").to_vector<double>() : std::vector<double>());
 }
 
 void watch_for_plateau(ScheduleState& self, double figure) {
@@ -111,6 +161,13 @@ bool Schedule::needs_figure() const { return !state_->curve; }
 std::int64_t Schedule::steps() const { return state_->steps; }
 Options Schedule::options() const { return state_->options; }
 
+void Schedule::set_maximize(bool maximize) {
+  if (!needs_figure()) fail<ValueError>(name(), ": it watches no figure");
+  if (maximize == (state_->options["maximize"] != 0)) return;
+  state_->options.set("maximize", maximize ? 1 : 0);
+  state_->best = maximize ? -HUGE_VAL : HUGE_VAL;
+}
+
 void Schedule::attach(const Optimizer& optimizer) {
   ScheduleState& self = *state_;
   if (self.optimizer) {
@@ -118,7 +175,7 @@ void Schedule::attach(const Optimizer& optimizer) {
     fail<ValueError>(name(), ": it already serves another optimizer; give each one a schedule of its own");
   }
   self.optimizer = optimizer;
-  optimizer_of(self);
+  notice_groups(self);
   if (self.curve) go_to(self, self.first_rates, 0);
 }
 
@@ -130,9 +187,9 @@ void Schedule::step() {
 void Schedule::step(double figure) {
   reel::detail::expect_not_recording("Schedule::step");
   ScheduleState& self = *state_;
-  optimizer_of(self);
+  notice_groups(self);
   if (self.curve) {
-    go_to(self, self.first_rates, self.steps + 1);
+    advance(self);
   } else {
     watch_for_plateau(self, figure);
   }
@@ -140,8 +197,12 @@ void Schedule::step(double figure) {
 
 TensorDict Schedule::state_dict() const {
   ScheduleState& self = *state_;
-  optimizer_of(self);
-  if (self.curve) return {{"step", tensor(self.steps)}, {"base_lrs", tensor(self.first_rates)}};
+  notice_groups(self);
+  if (self.curve) {
+    const std::vector<double> rates = present_rates(self);
+    const std::vector<double> first_rates(self.first_rates.begin(), self.first_rates.begin() + std::ssize(rates));
+    return {{"step", tensor(self.steps)}, {"base_lrs", tensor(first_rates)}, {"lrs", tensor(rates)}};
+  }
   return {{"step", tensor(self.steps)},
           {"best", full({}, self.best, {.dtype = float64})},
           {"bad_steps", tensor(self.bad_steps)},
@@ -151,12 +212,13 @@ TensorDict Schedule::state_dict() const {
 void Schedule::load_state_dict(const TensorDict& state) {
   ScheduleState& self = *state_;
   const std::string who = name() + "::load_state_dict";
+  notice_groups(self);
+  if (self.curve) return load_curve(self, who, state);
   const TensorDict values = detail::stored_like(who, state_dict(), state);
   for (const auto& [key, value] : values) {
     if (value.dtype() == int64) detail::expect(who, key, value.item<double>(), Range::count);
   }
   const auto count = [&](const char* key) { return values.at(key).item<std::int64_t>(); };
-  if (self.curve) return go_to(self, values.at("base_lrs").to_vector<double>(), count("step"));
   self.steps = count("step");
   self.best = values.at("best").item<double>();
   self.bad_steps = count("bad_steps");

@@ -12,7 +12,8 @@ namespace detail {
 struct ScheduleState;
 }
 
-/// What all schedules share. It is a handle, and works from the rate that each group had when it was attached.
+/// What all schedules share. It is a handle. A step goes on from the rate that each group has by then, so several
+/// schedules can serve one optimizer.
 class Schedule {
  public:
   Schedule(const Schedule& other);
@@ -29,6 +30,8 @@ class Schedule {
   /// The same with a figure such as the validation loss, which only a schedule that `needs_figure` looks at.
   void step(double figure);
   bool needs_figure() const;
+  /// Says whether that figure should rise. A change forgets the best one so far.
+  void set_maximize(bool maximize);
   /// How often `step` has been called.
   std::int64_t steps() const;
 

@@ -31,6 +31,8 @@ class TensorBatches : public Batches {
   std::int64_t count() const override { return std::max<std::int64_t>(samples() - 1, 0) / cut_.batch_size + 1; }
   std::int64_t samples() const override { return used_.size(); }
   std::int64_t batch_size() const override { return cut_.batch_size; }
+  bool shuffles() const override { return cut_.shuffle; }
+  bool is_loader() const override { return false; }
 
   Batch example() override { return at(0); }
   // Those that a split holds out are included, so that an error counts the samples as the caller does.
@@ -109,6 +111,8 @@ class LoaderBatches : public Batches {
   std::int64_t count() const override { return loader_.size(); }
   std::int64_t samples() const override { return loader_.samples(); }
   std::int64_t batch_size() const override { return loader_.options().batch_size; }
+  bool shuffles() const override { return loader_.options().shuffle; }
+  bool is_loader() const override { return true; }
 
   Batch example() override {
     unchecked_ = *loader_.begin(Position());

@@ -23,6 +23,8 @@ class Batches {
   virtual std::int64_t count() const = 0;
   virtual std::int64_t samples() const = 0;
   virtual std::int64_t batch_size() const = 0;
+  virtual bool shuffles() const = 0;
+  virtual bool is_loader() const = 0;
 
   /// A batch to try the model on. It draws nothing.
   virtual Batch example() = 0;

@@ -1,41 +1,117 @@
 #include <reel/nn/internal/checkpoint_file.h>
 
+#include <reel/core/grad_mode.h>
 #include <reel/core/internal/fail.h>
+#include <reel/core/ops/comparison.h>
+#include <reel/core/ops/creation.h>
 #include <reel/core/ops/random.h>
+#include <reel/core/ops/reductions.h>
 #include <reel/io/internal/input_file.h>
 #include <reel/nn/internal/compiled.h>
 #include <reel/nn/internal/layer_state.h>
+#include <reel/optim/internal/arrangement.h>
+#include <reel/optim/internal/checks.h>
 
+#include <map>
 #include <optional>
+#include <unordered_map>
+#include <unordered_set>
 
 namespace reel::nn::detail {
 namespace {
 
+using optim::detail::Arrangement;
+
 constexpr const char* kOptimizerKey = "reel.optimizer";
 constexpr const char* kOptimizerState = ".optimizer.state.";
 constexpr const char* kOptimizerOptions = ".optimizer.options.";
+constexpr const char* kOptimizerGroups = ".optimizer.groups.";
+constexpr const char* kOtherParameters = ".optimizer.parameters.";
 constexpr const char* kCpuGenerator = ".generator.cpu";
 constexpr const char* kDeviceGenerator = ".generator.device";
 
-// "0.beta1" and so on, by group. The learning rates are part of the state.
-TensorDict options_of(const optim::Optimizer& optimizer) {
-  TensorDict options;
-  for (int group = 0; group < optimizer.group_count(); ++group) {
-    for (const auto& [name, value] : optimizer.options(group)) {
-      if (name != "lr") options.set(message(group, ".", name), stored_number(value));
-    }
+void expect_finite(const std::string& path, const TensorDict& tensors, bool may_be_infinite = false) {
+  for (const auto& [name, tensor] : tensors) {
+    if (!is_floating(tensor.dtype())) continue;
+    const Tensor values = tensor.detach();
+    if (!any(may_be_infinite ? isnan(values) : ~isfinite(values)).item<bool>()) continue;
+    fail<ValueError>("the checkpoint '", path, "' was left as it was, since '", name, "' holds NaN or infinity\n  ",
+                     "a gradient may not be finite even if the loss is, as with the square root of 0");
   }
-  return options;
 }
 
-// Only those that differ, so that a group goes on following group 0 in the others.
-void set_options(optim::Optimizer& optimizer, const TensorDict& options) {
-  for (int group = 0; group < optimizer.group_count(); ++group) {
-    for (const auto& [name, value] : under(message(group, "."), options)) {
-      const auto stored = value.item<double>();
-      if (optimizer.options(group)[name] != stored) optimizer.set_option(name, stored, group);
+// A buffer such as a mask may well hold infinities.
+TensorDict finite_weights(const std::string& path, const Layer& model) {
+  TensorDict weights = weights_of(model);
+  expect_finite(path, built_parameters(model));
+  expect_finite(path, weights, /*may_be_infinite=*/true);
+  return weights;
+}
+
+// The optimizer's parameters that are not the model's.
+TensorDict other_parameters(const Layer& model, const optim::Optimizer& optimizer) {
+  std::unordered_set<const void*> own;
+  for (const auto& [name, tensor] : tensors_of(model)) own.insert(&tensor.impl());
+  TensorDict others;
+  for (const auto& [name, parameter] : optimizer.named_parameters()) {
+    if (!own.contains(&parameter.impl())) others.set(name, parameter.detach());
+  }
+  return others;
+}
+
+void add_arrangement(const Arrangement& arrangement, TensorDict& tensors) {
+  for (std::size_t group = 0; group < arrangement.groups.size(); ++group) {
+    for (const auto& [name, value] : arrangement.groups[group]) {
+      tensors.set(message(kOptimizerOptions, group, ".", name), stored_number(value));
     }
   }
+  for (std::int64_t place = 0; place < std::ssize(arrangement.members); ++place) {
+    const Arrangement::Member& member = arrangement.members[place];
+    if (member.group != 0) tensors.set(kOptimizerGroups + member.name, tensor({std::int64_t{member.group}, place}));
+  }
+}
+
+Arrangement stored_arrangement(const TensorDict& tensors, const Layer& model, const optim::Optimizer& optimizer,
+                               bool adds_groups) {
+  int groups = 1;
+  while (tensors.contains(message(kOptimizerState, "lr.", groups))) ++groups;
+  if (groups < optimizer.group_count() || (groups > optimizer.group_count() && !adds_groups)) {
+    fail<ValueError>("the checkpoint's optimizer has ", groups, groups == 1 ? " group" : " groups",
+                     ", but this one has ", optimizer.group_count());
+  }
+  Arrangement arrangement = Arrangement::of(optimizer);
+  arrangement.groups.resize(1);
+  arrangement.groups.resize(groups);
+  for (int group = 0; group < groups; ++group) {
+    for (const auto& [name, value] : under(message(kOptimizerOptions, group, "."), tensors)) {
+      arrangement.groups[group].set(name, value.item<double>());
+    }
+  }
+
+  std::unordered_map<std::string, Arrangement::Member*> present;
+  for (Arrangement::Member& member : arrangement.members) {
+    member.group = 0;
+    present.emplace(member.name, &member);
+  }
+  const TensorDict of_model = built_parameters(model);
+  std::multimap<std::int64_t, Arrangement::Member> added;  // by their places
+  for (const auto& [name, stored] : under(kOptimizerGroups, tensors)) {
+    const std::vector<std::int64_t> entry = stored.to_vector<std::int64_t>();
+    if (entry.size() != 2 || entry[0] < 1 || entry[0] >= groups) {
+      fail<ValueError>("'", kOptimizerGroups, name, "' is damaged");
+    }
+    const auto group = static_cast<int>(entry[0]);
+    if (const auto found = present.find(name); found != present.end()) {
+      found->second->group = group;
+    } else if (adds_groups && of_model.contains(name)) {
+      added.insert({entry[1], {name, of_model.at(name), group}});
+    } else {
+      fail<ValueError>("the checkpoint's optimizer has the parameter ", io::excerpt(name), ", but this one does not; ",
+                       "add it before loading");
+    }
+  }
+  for (const auto& [place, member] : added) arrangement.members.push_back(member);
+  return arrangement;
 }
 
 void expect_same_kind(const StoredFile& file, const optim::Optimizer& optimizer) {
@@ -46,16 +122,15 @@ void expect_same_kind(const StoredFile& file, const optim::Optimizer& optimizer)
   }
 }
 
-void restore_optimizer(const StoredFile& file, optim::Optimizer& optimizer) {
+void restore_optimizer(const StoredFile& file, const Layer& model, optim::Optimizer& optimizer, bool adds_groups) {
   expect_same_kind(file, optimizer);
-  const TensorDict before = options_of(optimizer);
-  try {
-    set_options(optimizer, under(kOptimizerOptions, file.tensors));
-    optimizer.load_state_dict(under(kOptimizerState, file.tensors));
-  } catch (const Error&) {
-    set_options(optimizer, before);
-    throw;
-  }
+  const Arrangement arrangement = stored_arrangement(file.tensors, model, optimizer, adds_groups);
+  const TensorDict others = other_parameters(model, optimizer);
+  const TensorDict values = optim::detail::stored_like("the optimizer's parameters outside the model", others,
+                                                       under(kOtherParameters, file.tensors));
+  arrangement.restore(optimizer, under(kOptimizerState, file.tensors));
+  const NoGrad no_grad;
+  for (const auto& [name, parameter] : others) parameter.copy_(values.at(name));
 }
 
 const Tensor& stored_generator(const StoredFile& file, const char* name) {
@@ -69,11 +144,21 @@ const Tensor& stored_generator(const StoredFile& file, const char* name) {
 Tensor stored_number(double value) { return full({}, value, {.dtype = float64}); }
 Tensor stored_number(std::int64_t value) { return full({}, value, {.dtype = int64}); }
 
+void write_weights_checkpoint(const std::string& path, const Layer& model) {
+  io::save_safetensors(path, finite_weights(path, model), {{kWeightsFormat.key, kWeightsFormat.version}});
+}
+
 void write_checkpoint(const std::string& path, const Layer& model, const optim::Optimizer& optimizer,
                       const TensorDict& more) {
-  TensorDict tensors = model.state_dict();
-  add_under(kOptimizerState, optimizer.state_dict(), tensors);
-  add_under(kOptimizerOptions, options_of(optimizer), tensors);
+  update_optimizer(model);  // which names any parameters that add_group has brought
+  TensorDict tensors = finite_weights(path, model);
+  const auto add_finite = [&](const char* prefix, const TensorDict& part) {
+    expect_finite(path, part);
+    add_under(prefix, part, tensors);
+  };
+  add_finite(kOptimizerState, optimizer.state_dict());
+  add_finite(kOtherParameters, other_parameters(model, optimizer));
+  add_arrangement(Arrangement::of(optimizer), tensors);
   tensors.set(kCpuGenerator, generator_state());
   if (!model.device().is_cpu()) tensors.set(kDeviceGenerator, generator_state(model.device()));
   add_under("", more, tensors);
@@ -87,7 +172,7 @@ void expect_checkpoint_fits(const StoredFile& file, Layer& model, const optim::O
 }
 
 LoadReport restore_checkpoint(const StoredFile& file, Layer& model, optim::Optimizer& optimizer,
-                              const LoadOptions& options) {
+                              const LoadOptions& options, bool adds_groups) {
   const Tensor& cpu_generator = stored_generator(file, kCpuGenerator);
   const bool has_device = !model.device().is_cpu() && file.tensors.contains(kDeviceGenerator);
   const Tensor device_generator = has_device ? stored_generator(file, kDeviceGenerator).to(model.device()) : Tensor();
@@ -96,7 +181,7 @@ LoadReport restore_checkpoint(const StoredFile& file, Layer& model, optim::Optim
   LoadReport report = weights->report();
   try {
     update_optimizer(model);  // with the layers that were built just now
-    restore_optimizer(file, optimizer);
+    restore_optimizer(file, model, optimizer, adds_groups);
   } catch (const Error&) {
     if (!options.partial) {
       weights.reset();

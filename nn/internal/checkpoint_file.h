@@ -5,15 +5,17 @@
 
 namespace reel::nn::detail {
 
-/// The names of `more` start with a dot.
+/// Writes a weights file, with the same care as `write_checkpoint`.
+void write_weights_checkpoint(const std::string& path, const Layer& model);
+/// The names of `more` start with a dot. State that is not finite is a ValueError, which leaves the file as it was.
 void write_checkpoint(const std::string& path, const Layer& model, const optim::Optimizer& optimizer,
                       const TensorDict& more);
 
 /// Throws what `restore_checkpoint` would for the wrong model or kind of optimizer.
 void expect_checkpoint_fits(const StoredFile& file, Layer& model, const optim::Optimizer& optimizer);
-/// An error changes nothing.
+/// An error changes nothing. With `adds_groups`, the optimizer gets the stored groups that it lacks.
 LoadReport restore_checkpoint(const StoredFile& file, Layer& model, optim::Optimizer& optimizer,
-                              const LoadOptions& options);
+                              const LoadOptions& options, bool adds_groups = false);
 
 /// A 0-d tensor that keeps a number exactly.
 Tensor stored_number(double value);

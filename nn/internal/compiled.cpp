@@ -4,11 +4,22 @@
 #include <reel/core/ops/comparison.h>
 #include <reel/nn/internal/layer_state.h>
 
+#include <unordered_map>
+#include <unordered_set>
+
 namespace reel::nn::detail {
 namespace {
 
 const void* memory_owner(const Tensor& tensor) {
   return tensor.impl().base != nullptr ? tensor.impl().base : &tensor.impl();
+}
+
+OutputKind kind_of(OutputKind expected, const std::string& activation, const Tensor& output, const Tensor& target) {
+  if (activation.empty() || (expected != OutputKind::unknown && expected != OutputKind::values)) return expected;
+  // Several sigmoids stand for classes if the target has labels, or if a loss for values pulls them to a one-hot row.
+  const bool is_wide = output.ndim() > 1 && output.size(1) > 1;
+  const bool has_classes = activation == "Softmax" || expected == OutputKind::values || target.ndim() < output.ndim();
+  return is_wide && has_classes ? OutputKind::class_probabilities : OutputKind::binary_probabilities;
 }
 
 }  // namespace
@@ -21,10 +32,26 @@ std::shared_ptr<Compiled> compiled_of(const Layer& model, const char* who) {
 
 void update_optimizer(const Layer& model) {
   Compiled* compiled = model.layer_state().compiled.get();
-  if (compiled == nullptr || !compiled->trains_all) return;
-  if (const TensorDict parameters = built_parameters(model); !parameters.empty()) {
-    compiled->optimizer.set_parameters(parameters);
+  if (compiled == nullptr) return;
+  const TensorDict own = built_parameters(model);
+  std::unordered_map<const void*, std::string> names;
+  for (const auto& [name, parameter] : own) names.emplace(&parameter.impl(), name);
+  std::unordered_set<const void*> earlier;  // of which those that have left the model leave the optimizer
+  for (const Tensor& parameter : compiled->model_parameters) earlier.insert(&parameter.impl());
+
+  TensorDict parameters = compiled->trains_all ? own : TensorDict();
+  int others = 0;
+  for (const auto& [name, parameter] : compiled->optimizer.named_parameters()) {
+    if (const auto found = names.find(&parameter.impl()); found != names.end()) {
+      parameters.set(found->second, parameter);
+    } else if (!earlier.contains(&parameter.impl())) {
+      parameters.set(message("(other).", others++), parameter);
+    }
   }
+  if (parameters.empty()) return;
+  compiled->optimizer.set_parameters(parameters);
+  compiled->model_parameters.clear();
+  for (const auto& [name, parameter] : own) compiled->model_parameters.push_back(parameter);
 }
 
 std::vector<Tensor> scored_outputs(const Compiled& compiled, const TensorDict& outputs) {
@@ -112,6 +139,15 @@ std::string ActivationWatch::source_of(const Tensor& output) const {
     if (memory_owner(result) == memory_owner(output)) return activation;
   }
   return "";
+}
+
+std::vector<OutputKind> ActivationWatch::kinds_of(const Compiled& compiled, const std::vector<Tensor>& outputs,
+                                                  const data::Batch& batch) const {
+  std::vector<OutputKind> kinds(outputs.size());
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    kinds[i] = kind_of(compiled.objectives[i].loss.expects(), source_of(outputs[i]), outputs[i], batch.y.list()[i]);
+  }
+  return kinds;
 }
 
 void expect_logits(const char* who, const Loss& loss, const std::string& activation) {

@@ -16,6 +16,8 @@ struct Compiled {
   std::vector<Objective> objectives;  // one with no name, for a model that was compiled with a single loss
   bool trains_all = true;             // as opposed to the parameters that the optimizer came with
   bool fitting = false;
+  std::vector<Tensor> model_parameters = {};    // as of the latest update_optimizer
+  std::vector<OutputKind> training_kinds = {};  // of the outputs, as the latest fit found them
 
   bool names_outputs() const { return !objectives.front().output.empty(); }
 };
@@ -23,7 +25,8 @@ struct Compiled {
 /// A ValueError if the model was never compiled.
 std::shared_ptr<Compiled> compiled_of(const Layer& model, const char* who);
 
-/// Gives a compiled model's optimizer the parameters that exist by now.
+/// Gives a compiled model's optimizer the parameters that exist by now, under their names in the model. Those from
+/// elsewhere stay, as "(other).0" and so on.
 void update_optimizer(const Layer& model);
 
 /// The model's outputs in the objectives' order.
@@ -53,6 +56,9 @@ class ActivationWatch : public Observer {
 
   /// "Sigmoid" or "Softmax" if `output` is such a result or a view of one; otherwise empty.
   std::string source_of(const Tensor& output) const;
+  /// What each objective's output stands for: as its loss says, or failing that, as its final activation does.
+  std::vector<OutputKind> kinds_of(const Compiled& compiled, const std::vector<Tensor>& outputs,
+                                   const data::Batch& batch) const;
 
  private:
   std::vector<TensorDict::Entry> results_;

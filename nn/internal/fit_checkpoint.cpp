@@ -69,6 +69,8 @@ void save_fit(const std::string& path, const FitState& fit, const std::optional<
     add_count("samples", fit.batches.samples());
     add_count("batch_size", fit.batches.batch_size());
     add_count("accumulate", fit.options.accumulate);
+    add_count("shuffle", fit.batches.shuffles() ? 1 : 0);
+    add_count("loader", fit.batches.is_loader() ? 1 : 0);
     add_under(kScores, fit.scores.state_dict(), tensors);
   }
   for (const std::string& name : training.log_names) {
@@ -94,6 +96,10 @@ Resumption::Resumption(std::string path, const FitState& fit)
       expect_same("samples", fit.batches.samples());
       expect_same("batch_size", fit.batches.batch_size());
       expect_same("accumulate", fit.options.accumulate);
+      if (file_.tensors.contains(message(kCounts, "shuffle"))) {
+        expect_same("shuffle", fit.batches.shuffles() ? 1 : 0);
+        expect_same("loader", fit.batches.is_loader() ? 1 : 0);
+      }
       const std::vector<std::int64_t> pass = file_.tensors.at(kPass).to_vector<std::int64_t>();
       if (pass.size() != 3 || pass[2] < 1 || pass[2] > training.batches) fail<ValueError>("'", kPass, "' is damaged");
       pass_ = {pass[0], pass[1], pass[2]};
@@ -161,7 +167,7 @@ std::optional<data::Position> Resumption::finish() const {
     }
     // A run that a callback had ended stays ended, unless it is given more epochs.
     training.stop = training.stop || (count("stop") != 0 && training.epochs <= count("epochs"));
-    restore_checkpoint(file_, training.model, training.optimizer, {});
+    restore_checkpoint(file_, training.model, training.optimizer, {}, /*adds_groups=*/true);
     restore_layers();
   });
   return pass_;

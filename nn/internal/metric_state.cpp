@@ -10,7 +10,6 @@
 #include <reel/core/ops/reductions.h>
 
 #include <algorithm>
-#include <limits>
 
 namespace reel::nn::detail {
 
@@ -80,10 +79,10 @@ void RunningMean::reset() {
   count_.reset();
 }
 
-double RunningMean::value() const {
-  if (!count_.in_place().defined()) return std::numeric_limits<double>::quiet_NaN();
+double RunningMean::value(double if_empty) const {
+  if (!count_.in_place().defined()) return if_empty;
   const std::vector<double> sums = stack({total_.in_place(), count_.in_place()}).to_vector<double>();  // in one wait
-  return sums[1] != 0 ? sums[0] / sums[1] : std::numeric_limits<double>::quiet_NaN();
+  return sums[1] != 0 ? sums[0] / sums[1] : if_empty;
 }
 
 TensorDict RunningMean::state_dict() const { return {{"total", sum(total_.read())}, {"count", sum(count_.read())}}; }

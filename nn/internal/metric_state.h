@@ -7,6 +7,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -42,8 +43,8 @@ class RunningMean {
   /// Takes in each element as often as `weights`, of the same shape, says.
   void add(const Tensor& values, const Tensor& weights);
   void reset();
-  /// NaN if nothing was added.
-  double value() const;
+  /// `if_empty` is for when nothing was added, or nothing that counts.
+  double value(double if_empty = std::numeric_limits<double>::quiet_NaN()) const;
 
   /// "total" and "count".
   TensorDict state_dict() const;

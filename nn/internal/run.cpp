@@ -4,11 +4,13 @@
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/fail.h>
 #include <reel/core/internal/log.h>
+#include <reel/core/internal/recording.h>
 #include <reel/core/ops/random.h>
 #include <reel/nn/internal/snapshot.h>
 
 #include <algorithm>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 namespace reel::nn::detail {
@@ -91,6 +93,8 @@ bool Run::is_inferring() { return inferring().get() != 0; }
 
 void Run::safeguard() {
   if (safeguard_) return;
+  std::optional<reel::detail::Unobserved> aside;  // the copies are no part of a call that is recomputed or captured
+  if (!is_rehearsal()) aside.emplace();
   auto guard = std::make_unique<Safeguard>();
   guard->tensors.add_buffers(model_);
   const Device device = placement_of(model_).device.value_or(default_device_);

@@ -10,6 +10,9 @@
 #include <reel/nn/internal/stored.h>
 #include <reel/nn/internal/targets.h>
 
+#include <optional>
+#include <utility>
+
 namespace reel::nn::detail {
 namespace {
 
@@ -40,7 +43,8 @@ BatchLoss loss_of(const Compiled& compiled, const std::vector<Tensor>& outputs, 
         class_weight.defined() ? weights_by_class(objective.loss, outputs[i], batch, class_weight) : batch.weight;
     try {
       Tensor part = objective.loss(outputs[i], batch.y.list()[i], weights);
-      if (compiled.names_outputs()) loss.parts.push_back(part);
+      loss.parts.push_back(part);
+      loss.divisors.push_back(objective.loss.divisor(batch.y.list()[i]));
       if (objective.weight != 1) part = part * objective.weight;
       loss.total = loss.total.defined() ? loss.total + part : part;
     } catch (Error& error) {
@@ -51,45 +55,52 @@ BatchLoss loss_of(const Compiled& compiled, const std::vector<Tensor>& outputs, 
   return loss;
 }
 
-Scores::Scores(Compiled& compiled)
-    : compiled_(compiled), parts_(compiled.names_outputs() ? compiled.objectives.size() : 0) {
-  for (const Objective& objective : compiled.objectives) {
-    for (const Metric& metric : objective.metrics) metric.adapt_to(objective.loss);  // it may serve another model too
-  }
+Scores::Scores(Compiled& compiled, std::vector<OutputKind> kinds)
+    : compiled_(compiled), kinds_(std::move(kinds)), parts_(compiled.objectives.size()) {
   reset();
 }
 
 template <class Self, class Visit>
 void Scores::for_each_figure(Self& self, const Visit& visit) {
-  visit("loss", self.total_);
   for (std::size_t i = 0; i < self.compiled_.objectives.size(); ++i) {
     Objective& objective = self.compiled_.objectives[i];
-    if (!self.parts_.empty()) visit(log_name(objective, "loss"), self.parts_[i]);
+    visit(log_name(objective, "loss"), self.parts_[i]);
     for (Metric& metric : objective.metrics) visit(log_name(objective, metric.name()), metric);
   }
 }
 
 void Scores::reset() {
   for_each_figure(*this, [](const std::string& /*name*/, auto& figure) { figure.reset(); });
+  for (std::size_t i = 0; i < kinds_.size(); ++i) {
+    const Objective& objective = compiled_.objectives[i];
+    for (const Metric& metric : objective.metrics) metric.adapt_to(objective.loss, kinds_[i]);  // others use it too
+  }
 }
 
 void Scores::add(const BatchLoss& loss, const std::vector<Tensor>& outputs, const Batch& batch) {
-  total_.add(loss.total, batch.size());
-  for (std::size_t i = 0; i < parts_.size(); ++i) parts_[i].add(loss.parts[i], batch.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (loss.divisors[i].defined()) {
+      parts_[i].add(loss.parts[i], loss.divisors[i]);
+    } else {
+      parts_[i].add(loss.parts[i], batch.size());
+    }
     for (Metric& metric : compiled_.objectives[i].metrics) metric.update(outputs[i], batch.y.list()[i], batch.weight);
   }
 }
 
 Logs Scores::logs() const {
   Logs logs;
+  logs.set("loss", 0);  // it comes first
   for_each_figure(*this, [&](const std::string& name, const auto& figure) {
     if constexpr (requires { figure.result(); }) {
       logs.set(name, figure.result());
     } else {
-      logs.set(name, figure.value());
+      logs.set(name, figure.value(/*if_empty=*/0));
     }
   });
+  double total = 0;
+  for (const Objective& objective : compiled_.objectives) total += objective.weight * logs[log_name(objective, "loss")];
+  logs.set("loss", total);
   return logs;
 }
 
@@ -108,15 +119,20 @@ void Scores::load_state_dict(const TensorDict& state) {
 Logs score(Layer& model, Compiled& compiled, Batches& batches, const char* who) {
   const NoGrad no_grad;
   Run run(model, Run::Purpose::inference);
-  Scores scores(compiled);
+  std::optional<Scores> scores;
   batches.start(std::nullopt);
   for (std::int64_t i = 0; i < batches.count(); ++i) {
     const Batch batch = batches.next();
+    std::optional<ActivationWatch> watch;
+    if (i == 0) watch.emplace();
     const std::vector<Tensor> outputs = scored_outputs(compiled, run.forward_all(batch.x.list()));
-    if (i == 0 && who != nullptr) check_targets(who, compiled, outputs, batches);
-    scores.add(loss_of(compiled, outputs, batch), outputs, batch);
+    if (i == 0) {
+      if (who != nullptr) check_targets(who, compiled, outputs, batches);
+      scores.emplace(compiled, watch->kinds_of(compiled, outputs, batch));
+    }
+    scores->add(loss_of(compiled, outputs, batch), outputs, batch);
   }
-  Logs logs = scores.logs();
+  Logs logs = scores->logs();
   run.commit();
   return logs;
 }

@@ -8,10 +8,11 @@
 
 namespace reel::nn::detail {
 
-/// A batch's loss, and for a model with several outputs the parts that it adds up.
+/// A batch's loss, and each objective's part in it, without its weight.
 struct BatchLoss {
   Tensor total;
   std::vector<Tensor> parts;
+  std::vector<Tensor> divisors;  ///< Of the parts; see Loss::divisor.
 };
 
 /// `outputs` are in the objectives' order.
@@ -21,7 +22,7 @@ BatchLoss loss_of(const Compiled& compiled, const std::vector<Tensor>& outputs, 
 /// The losses and the metrics over one pass through the samples. Making one resets the metrics.
 class Scores {
  public:
-  explicit Scores(Compiled& compiled);
+  Scores(Compiled& compiled, std::vector<OutputKind> kinds);
 
   void reset();
   /// Can be captured.
@@ -37,7 +38,7 @@ class Scores {
   static void for_each_figure(Self& self, const Visit& visit);
 
   Compiled& compiled_;
-  RunningMean total_;
+  std::vector<OutputKind> kinds_;
   std::vector<RunningMean> parts_;
 };
 

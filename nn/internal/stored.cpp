@@ -2,6 +2,7 @@
 
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/fail.h>
+#include <reel/core/ops/creation.h>
 #include <reel/io/internal/input_file.h>
 #include <reel/nn/internal/compiled.h>
 #include <reel/nn/internal/run.h>
@@ -11,9 +12,19 @@
 namespace reel::nn::detail {
 namespace {
 
+std::string unbuilt_mark(const std::string& prefix) { return message(".layers.", prefix, "unbuilt"); }
+bool is_unbuilt_mark(const std::string& name) { return name.starts_with(".layers.") && name.ends_with(".unbuilt"); }
+
+bool was_unbuilt(const std::string& name, const TensorDict& stored) {
+  for (std::size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', dot + 1)) {
+    if (stored.contains(unbuilt_mark(name.substr(0, dot + 1)))) return true;
+  }
+  return false;
+}
+
 void build_to_fit(Run& run, Layer& model, const TensorDict& stored, const LoadOptions& options, LoadReport& report) {
   for_each_layer(model, [&](Layer& layer, const std::string& prefix) {
-    if (layer.layer_state().initialized) return;
+    if (layer.layer_state().initialized || stored.contains(unbuilt_mark(prefix))) return;
     try {
       run.initialize_for(layer, under(prefix, stored));
     } catch (Error& error) {
@@ -73,10 +84,19 @@ StoredFile read_stored(const char* who, const std::string& path, const Format* r
   return {io::load_safetensors(path), std::move(metadata)};
 }
 
+TensorDict weights_of(const Layer& model) {
+  TensorDict weights;
+  for (const auto& [name, tensor] : tensors_of(model)) weights.set(name, tensor.detach());
+  for_each_layer(model, [&](const Layer& layer, const std::string& prefix) {
+    if (!layer.layer_state().initialized) weights.set(unbuilt_mark(prefix), ones({}, {.dtype = bool_}));
+  });
+  return weights;
+}
+
 TensorDict weights_in(const TensorDict& tensors) {
   TensorDict weights;
   for (const auto& [name, tensor] : tensors) {
-    if (!name.starts_with('.')) weights.set(name, tensor);
+    if (!name.starts_with('.') || is_unbuilt_mark(name)) weights.set(name, tensor);
   }
   return weights;
 }
@@ -101,15 +121,17 @@ PendingWeights::PendingWeights(Layer& model, const TensorDict& stored, const Loa
   std::vector<std::string> used;
   std::unordered_set<const void*> supplied;  // a shared tensor needs only one of its names
   for (const auto& [name, tensor] : stored) {
+    if (is_unbuilt_mark(name)) continue;
     const bool usable = own.contains(name) && (!options.partial || fits(tensor, own.at(name)));
     (usable ? used : report_.unused).push_back(name);
     if (usable) supplied.insert(&own.at(name).impl());
   }
   for (const auto& [name, target] : own) {
-    if (!supplied.contains(&target.impl())) report_.missing.push_back(name);
+    if (!supplied.contains(&target.impl()) && (options.partial || !was_unbuilt(name, stored)))
+      report_.missing.push_back(name);
   }
   if (!options.partial) expect_same_names(report_);
-  if (used.empty() && !stored.empty()) {
+  if (used.empty() && !report_.unused.empty()) {
     fail<ValueError>("none of the stored weights fits the model; they are ", first_and_count(report_.unused));
   }
   for (const std::string& name : used)

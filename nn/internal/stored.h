@@ -28,7 +28,9 @@ struct StoredFile {
 /// Reads a file. It is an IOError if it has a version that this reel does not know, or is not of the `required` kind.
 StoredFile read_stored(const char* who, const std::string& path, const Format* required = nullptr);
 
-/// The model's own tensors: those whose names do not start with a dot, as no layer's can.
+/// The model's state dict, with an entry such as ".layers.head.unbuilt" for each layer that has no tensors yet.
+TensorDict weights_of(const Layer& model);
+/// That part of a file's tensors. The names of all others start with a dot, as no layer's can.
 TensorDict weights_in(const TensorDict& tensors);
 /// The tensors whose names start with `prefix`, without it.
 TensorDict under(const std::string& prefix, const TensorDict& tensors);

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <filesystem>
 #include <iostream>
 #include <optional>
@@ -45,7 +46,7 @@ class Trainer {
         checkpoints_(checkpoints_among(options.callbacks)),
         log_names_(log_names(compiled, data.validation != nullptr)),
         training_{model, compiled.optimizer, history_, log_names_, options.epochs, data.training->count()},
-        scores_(compiled),
+        scores_(compiled, compiled.training_kinds),
         step_(training_, compiled, options, data.training->batch_size(), scores_),
         state_{training_, history_, options, *data.training, scores_, step_.scaler()} {}
 
@@ -57,6 +58,7 @@ class Trainer {
       training_.epoch = next_epoch();
       run_epoch(std::exchange(begun, std::nullopt));
     }
+    if (interrupt_ && interrupt_->has_fired()) history_.mark_interrupted();  // as during the last save
     interrupt_.reset();
     notify(&Callback::on_train_end);
     if (!history_.interrupted()) save(std::nullopt);
@@ -116,9 +118,12 @@ class Trainer {
   bool run_batches(std::optional<ProgressBar>& bar) {
     Batches& batches = *data_.training;
     const auto is_over = [&] { return batches.position().batch == training_.batches || training_.stop; };
+    std::deque<Batch> ahead;
     for (bool over = is_over(); !over;) {
-      training_.batch = batches.position().batch;
-      const Batch batch = batches.next();
+      training_.batch = batches.position().batch - std::ssize(ahead);
+      if (ahead.empty()) read_ahead(ahead);
+      const Batch batch = std::move(ahead.front());
+      ahead.pop_front();
       const Tensor loss = step_.run(batch);
       if (bar && bar->advance(batch.size())) bar->draw(checked_logs());
       notify(&Callback::on_batch_end, loss);
@@ -129,6 +134,13 @@ class Trainer {
       if (!over) save(batches.position());  // otherwise the epoch's end is a better moment
     }
     return true;
+  }
+
+  void read_ahead(std::deque<Batch>& ahead) {
+    const std::int64_t count =
+        step_.looks_ahead() ? std::min<std::int64_t>(options_.accumulate, training_.batches - training_.batch) : 1;
+    while (std::ssize(ahead) < count) ahead.push_back(data_.training->next());
+    step_.look_at(ahead);
   }
 
   bool stop_if_interrupted(const std::optional<Position>& pass) {

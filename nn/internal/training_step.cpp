@@ -2,7 +2,9 @@
 
 #include <reel/core/autocast.h>
 #include <reel/core/internal/fail.h>
+#include <reel/core/ops/arithmetic.h>
 #include <reel/core/ops/comparison.h>
+#include <reel/core/ops/creation.h>
 #include <reel/core/ops/reductions.h>
 #include <reel/nn/internal/arguments.h>
 #include <reel/nn/internal/run.h>
@@ -63,7 +65,11 @@ TrainingStep::TrainingStep(Training& training, Compiled& compiled, const FitOpti
       class_weight_(options.class_weight.defined() ? options.class_weight.detach() : Tensor()),
       captured_(graph::capture(Function([this](const std::vector<Tensor>& arguments) { return record(arguments); }),
                                {.max_plans = kMostPlans})) {
-  if (options.accumulate > 1) accumulator_.emplace(compiled.optimizer);
+  if (options.accumulate > 1 && std::ranges::any_of(compiled.objectives, &Loss::has_divisor, &Objective::loss)) {
+    divisor_sums_.resize(compiled.objectives.size());
+  } else if (options.accumulate > 1) {
+    accumulator_.emplace(compiled.optimizer);
+  }
   if (options.mixed_precision == float16) scaler_.emplace();
   track_layers();
 }
@@ -73,6 +79,24 @@ void TrainingStep::track_layers() {
   buffers_ = {};
   buffers_.add_buffers(training_.model);
   reconsider();
+}
+
+void TrainingStep::look_at(const std::deque<Batch>& batches) {
+  for (std::size_t i = 0; i < divisor_sums_.size(); ++i) {
+    const Device device = batches.front().y.list()[i].device();
+    Tensor& total = divisor_sums_[i];
+    if (!total.defined() || total.device() != device) {
+      total = zeros({}, {.dtype = Totals::dtype_on(device), .device = device});
+    }
+    total.zero_();  // in place, for replays
+    for (const Batch& batch : batches) {
+      if (const Tensor divisor = compiled_.objectives[i].loss.divisor(batch.y.list()[i]); divisor.defined()) {
+        total += divisor.to(total.dtype());
+      } else {
+        total += batch.size();
+      }
+    }
+  }
 }
 
 Tensor TrainingStep::run(const Batch& batch) {
@@ -165,7 +189,8 @@ Tensor TrainingStep::compute_gradients(const Batch& batch, bool checks_loss, boo
   if (checks_loss) check_loss(loss.total, batch);
   if (is_scored) scores_.add(loss, outputs, batch);
 
-  const Tensor scaled = scaler_ ? scaler_->scale(loss.total) : loss.total;
+  const Tensor share = looks_ahead() ? share_in_update(loss, batch) : loss.total;
+  const Tensor scaled = scaler_ ? scaler_->scale(share) : share;
   if (accumulator_) {
     accumulator_->backward(scaled, static_cast<double>(batch.size()) / static_cast<double>(batch_size_));
   } else {
@@ -174,6 +199,17 @@ Tensor TrainingStep::compute_gradients(const Batch& batch, bool checks_loss, boo
   run.commit();
   has_built_layers_ = has_built_layers_ || run.has_built_layers();
   return loss.total.detach();
+}
+
+Tensor TrainingStep::share_in_update(const BatchLoss& loss, const Batch& batch) const {
+  Tensor total;
+  for (std::size_t i = 0; i < divisor_sums_.size(); ++i) {
+    const Tensor whole = where(divisor_sums_[i] != 0, divisor_sums_[i], 1);
+    const Tensor share = loss.divisors[i].defined() ? loss.divisors[i].to(whole.dtype()) / whole : batch.size() / whole;
+    const Tensor part = loss.parts[i].to(whole.dtype()) * share * compiled_.objectives[i].weight;
+    total = total.defined() ? total + part : part;
+  }
+  return total;
 }
 
 void TrainingStep::update() {

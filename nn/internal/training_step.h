@@ -8,6 +8,7 @@
 #include <reel/optim/scaler.h>
 
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <optional>
 #include <vector>
@@ -25,6 +26,10 @@ class TrainingStep {
                Scores& scores);
   TrainingStep(const TrainingStep&) = delete;
   TrainingStep& operator=(const TrainingStep&) = delete;
+
+  /// Whether it must see all the batches of an update before it runs the first, to know each one's share in each loss.
+  bool looks_ahead() const { return !divisor_sums_.empty(); }
+  void look_at(const std::deque<Batch>& batches);
 
   /// Returns the batch's loss. If it throws, the model's buffers are as they were.
   Tensor run(const Batch& batch);
@@ -46,6 +51,7 @@ class TrainingStep {
   Tensor record(const std::vector<Tensor>& arguments);
   Tensor search(const Batch& batch);
   Tensor compute_gradients(const Batch& batch, bool checks_loss, bool is_scored);
+  Tensor share_in_update(const BatchLoss& loss, const Batch& batch) const;
   void update();
   void check_loss(const Tensor& loss, const Batch& batch);
 
@@ -56,6 +62,7 @@ class TrainingStep {
   Scores& scores_;
   Tensor class_weight_;
   std::optional<optim::GradientAccumulator> accumulator_;
+  std::vector<Tensor> divisor_sums_;  // instead of that: for each loss, over the batches of this update
   std::optional<optim::GradScaler> scaler_;
   Snapshot buffers_;  // as they were before the step, which may turn out to be bad
   bool has_built_layers_ = false;

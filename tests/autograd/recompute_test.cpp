@@ -3,6 +3,8 @@
 #include <reel/core/autocast.h>
 #include <reel/core/core.h>
 
+#include <utility>
+
 #include "tests/support/checks.h"
 #include "tests/support/device.h"
 
@@ -103,6 +105,23 @@ TEST(Recompute, ALongChainIsFreedWithoutRecursion) {
   Tensor h = x;
   for (int i = 0; i < 30000; ++i) h = recompute([](T in) { return abs(in); }, h);
   EXPECT_EQ(h.item<int>(), 1);
+}
+
+TEST(Recompute, RefusesAFunctionThatReadsOtherTensorsOrNumbersTheSecondTime) {
+  const Tensor x = tensor({1., 2.}).requires_grad_();
+  Tensor state = tensor({3., 4.});
+  const Tensor table = tensor({{1., 2.}, {3., 4.}});
+  double number = 2;
+  int row = 0;
+  const std::vector<Block> blocks{[&](T h) { return h * std::exchange(state, state + 10); },
+                                  [&](T h) { return h * table[row++]; }, [&](T h) { return h * ++number; },
+                                  [&](T h) { return h * full({2}, ++number); }};
+  for (const Block& block : blocks) {
+    const Tensor y = sum(tanh(recompute([&](T h) { return sin(block(h)); }, x)));
+    EXPECT_TRUE(throws<GradientError>([&] { y.backward(); }, {"recompute", "other tensors or numbers"}));
+  }
+  sum(recompute([](T h) { return tensor({3., 4.}) * (h + h) * tensor({5., 6.}); }, x)).backward();
+  EXPECT_TRUE(identical(x.grad(), tensor({30., 48.})));
 }
 
 TEST(Recompute, RefusesWhatItCannotRepeat) {

@@ -15,7 +15,8 @@ Sequential convnet() {
           MaxPool2D(2),  Flatten(), Dense(500),   ReLU(),        Dense(10)};
 }
 
-// MNIST's first pictures if they are at hand, and otherwise noisy copies of ten patterns.
+// MNIST's first pictures if they are at hand, and otherwise noisy copies of ten patterns, which are coarse enough to
+// outlast pooling.
 data::Samples pictures(std::int64_t count) {
   const char* folder = std::getenv("REEL_TEST_DATA");  // NOLINT(concurrency-mt-unsafe): no other thread sets it
   if (folder != nullptr && std::filesystem::exists(std::string(folder) + "/mnist")) {
@@ -23,7 +24,8 @@ data::Samples pictures(std::int64_t count) {
     return {all.x.narrow(0, 0, count), all.y.narrow(0, 0, count)};
   }
   const Tensor y = randint(10, {count});
-  return {0.7 * (rand({10, 1, 28, 28}) > 0.8)[y] + 0.3 * rand({count, 1, 28, 28}), y};
+  const Tensor patterns = (rand({10, 7, 1, 7, 1}) > 0.7).expand({10, 7, 4, 7, 4}).reshape({10, 1, 28, 28});
+  return {0.7 * patterns[y] + 0.3 * rand({count, 1, 28, 28}), y};
 }
 
 struct KeepLosses : Callback {

@@ -151,6 +151,78 @@ TEST(FitSteps, AccumulateToThoseOfLargerBatches) {
   EXPECT_FALSE(near(train(2, 1), train(6, 1)));
 }
 
+TEST(FitSteps, WeighBatchesByWhatTheirLossDividesBy) {
+  const Tensor x = randn({12, 2});
+  const Tensor price = randn({12, 1});
+  const Tensor all = tensor({0, 0, 1, 2, 2, 0, 1, 1, 0, 0, 2, 1});
+  const Tensor some = tensor({-1, -1, 1, -1, 2, 0, 1, 1, 0, -1, 2, 1});
+  const std::vector<std::pair<CrossEntropyOptions, Tensor>> cases{
+      {{.ignore_index = -1}, some},
+      {{.class_weight = tensor({0., 1., 5.})}, all},
+      {{.class_weight = tensor({0., 1., 5.}), .ignore_index = -1}, some}};
+  for (const auto& [options, kind] : cases) {
+    const auto train = [&](std::int64_t batch_size, std::int64_t accumulate, bool capture) {
+      manual_seed(1);
+      TwoHeads model;
+      model.compile(optim::SGD({.lr = 0.3}), {{"kind", CrossEntropy(options), 2}, {"price", L1Loss(), 0.5}});
+      const Logs logs = model.evaluate(x, {kind, price}, {.batch_size = batch_size});
+      const TensorDict outputs = model.call_all(x);
+      const Tensor want = cross_entropy(outputs.at("kind"), kind,
+                                        {.class_weight = options.class_weight, .ignore_index = options.ignore_index});
+      EXPECT_NEAR(logs["kind_loss"], want.item<double>(), 1e-5);
+      EXPECT_NEAR(logs["loss"], (2 * want + 0.5 * l1_loss(outputs.at("price"), price)).item<double>(), 1e-5);
+      const History history = model.fit(x, {kind, price},
+                                        {.epochs = 5,
+                                         .batch_size = batch_size,
+                                         .shuffle = false,
+                                         .accumulate = accumulate,
+                                         .capture = capture,
+                                         .verbose = false});
+      return cat({model.trunk.weight().flatten(), tensor(history["loss"]).to(float32)});
+    };
+    EXPECT_TRUE(near(train(2, 4, false), train(8, 1, false), 1e-4, 1e-5));
+    EXPECT_TRUE(identical(train(2, 4, true), train(2, 4, false)));
+  }
+}
+
+TEST(FitSteps, TakeNothingFromABatchWhoseClassesWeighNothing) {
+  Dense model(3);
+  model.build({1, 2});
+  const TensorDict before = copy_of_state(model);
+  model.compile(optim::SGD({.lr = 1}), CrossEntropy({.class_weight = tensor({0., 1., 1.})}));
+  EXPECT_EQ(model.fit(ones({2, 2}), tensor({0, 0}), {.verbose = false})["loss"][0], 0);
+  EXPECT_TRUE(has_state(model, before));
+}
+
+TEST(FitMetrics, ReadAFinalSigmoidAsProbabilitiesUnderALossOfYourOwn) {
+  for (const std::int64_t answers : {1, 3}) {
+    const Tensor x = randn({40, 2});
+    const Tensor y = (rand({40, answers}) > 0.5).to(float32);
+    Sequential model{Dense(answers), Sigmoid()};
+    const auto own = [](const Tensor& output, const Tensor& target) { return binary_cross_entropy(output, target); };
+    model.compile(optim::SGD({.lr = 0}), own, {Accuracy()});
+    const auto want = mean(((model.predict(x) > 0.5) == (y > 0.5)).to(float64)).item<double>();
+    EXPECT_NEAR(model.evaluate(x, y)["accuracy"], want, 1e-9);
+    const History history = model.fit(x, y, {.epochs = 2, .validation_data = {x, y}, .verbose = false});
+    for (const char* name : {"accuracy", "val_accuracy"}) EXPECT_NEAR(history[name][1], want, 1e-9) << name;
+  }
+}
+
+TEST(Scheduler, WatchesAFigureInItsOwnDirection) {
+  const auto last_rate = [](Goal goal) {
+    Line model;
+    int epoch = 0;
+    AfterEachBatch count([&](Training& /*training*/) { ++epoch; });
+    const Metric rising("accuracy", [&](const Tensor& /*output*/, const Tensor& /*y*/) { return tensor(1. + epoch); });
+    model.compile(optim::SGD({.lr = 1}), MeanSquaredError(), {rising});
+    Scheduler plateau(optim::ReduceLROnPlateau({.factor = 0.5, .patience = 0}), {.monitor = "accuracy", .goal = goal});
+    model.fit(zeros({1, 2}), zeros({1, 1}), {.epochs = 3, .callbacks = {count, plateau}, .verbose = false});
+    return model.optimizer().lr();
+  };
+  EXPECT_EQ(last_rate(Goal::automatic), 1);
+  EXPECT_EQ(last_rate(Goal::minimize), 0.25);
+}
+
 TEST(FitSteps, InMixedPrecisionKeepFloat32WeightsAndGradientsTooSmallForFloat16) {
   const auto step = [](std::optional<DType> precision) {
     Line model;

@@ -317,6 +317,29 @@ TEST(Schedules, FollowTheirCoursesInEveryGroupAlsoAcrossALoad) {
   }
 }
 
+TEST(Schedules, MultiplyTheirEffectsAndGoOnFromARateThatWasSet) {
+  SGD optimizer({leaf({0.0})}, {.lr = 1});
+  WarmupLR warmup(optimizer, {3});
+  StepLR halving(optimizer, {2, 0.5});
+  ReduceLROnPlateau plateau(optimizer, {.factor = 0.1, .patience = 2});
+  for (const double rate : {0.5, 0.75 / 2, 1.0 / 2, 0.1 / 4, 0.1 / 4, 0.1 / 8}) {
+    warmup.step();
+    halving.step();
+    plateau.step(1);
+    EXPECT_NEAR(optimizer.lr(), rate, 1e-15) << warmup.steps();
+  }
+  optimizer.set_lr(1);
+  CosineAnnealingLR cosine(optimizer, {.total_steps = 3, .min_lr = 0.2});
+  cosine.step();
+  optimizer.set_lr(0.5);
+  cosine.step();
+  EXPECT_NEAR(optimizer.lr(), 0.2 + 0.3 * (0.25 / 0.75), 1e-15);
+  cosine.step();
+  optimizer.set_lr(0.1);
+  cosine.step();
+  EXPECT_EQ(optimizer.lr(), 0.1);
+}
+
 TEST(Schedules, RefuseBadOptionsAndUses) {
   const SGD optimizer;
   EXPECT_TRUE(throws<ValueError>([] { (void)StepLR({.gamma = 0.5}); }, {"StepLR", "step_size"}));
