@@ -3,6 +3,7 @@
 #include <reel/core/internal/log.h>
 #include <reel/core/ops/creation.h>
 #include <reel/io/internal/column.h>
+#include <reel/io/internal/csv_cell.h>
 #include <reel/io/internal/input_file.h>
 
 #include <algorithm>
@@ -25,6 +26,7 @@ struct Input {
   double fill = 0;
   double mean = 0;
   double scale = 1;
+  bool is_text = false;
 
   std::int64_t width() const { return std::max<std::int64_t>(categories.size(), 1); }
 };
@@ -81,7 +83,37 @@ std::optional<Input> learn_categories(const io::Table& table, const std::string&
     }
     all = Categories::of(kept);
   }
-  return all.size() == 0 ? std::nullopt : std::optional(Input{.name = name, .categories = all});
+  return all.size() == 0
+             ? std::nullopt
+             : std::optional(Input{.name = name, .categories = all, .is_text = !table.column(name).numbers.defined()});
+}
+
+// Text that has been read as numbers has lost its spelling. That matters where "01" and "1" differ, or "-" is a name.
+void expect_spelling(const io::Table& table, const std::string& name, const Categories& categories) {
+  if (!table.column(name).numbers.defined()) return;
+  const std::vector<std::string> cells = table.text(name);
+  const bool has_missing = std::ranges::any_of(cells, &std::string::empty);
+  std::set<double> values;
+  for (const std::string& category : categories.names()) {
+    const std::optional<bool> truth = io::read_bool(category);
+    const std::optional<io::Number> number =
+        truth ? io::Number{.real = *truth ? 1.0 : 0.0} : io::read_number(category, '.');
+    const bool is_lost =
+        io::is_missing_among_numbers(category) ? has_missing : number && !values.insert(number->real).second;
+    if (!is_lost) continue;
+    fail<ValueError>(
+        "TableEncoder: column ", excerpt(name), " was read as numbers, which cannot tell the category ",
+        excerpt(category),
+        " from another; read it with load_csv(path, encoder.csv_options()), or with the option text_columns");
+  }
+}
+
+void expect_mark(const io::Table& table, const std::string& name, char decimal) {
+  const io::detail::Column& column = table.column(name);
+  if (decimal != ',' || !column.mark_is_assumed || !column.numbers.defined() || column.numbers.dtype() != float64)
+    return;
+  fail<ValueError>("TableEncoder: it learned from decimal commas, so a number such as 1.234 in column ", excerpt(name),
+                   " may have been misread; read it with load_csv(path, encoder.csv_options())");
 }
 
 // Each of these fills an input's features, which start at `out` in rows of `width`.
@@ -116,6 +148,8 @@ struct TableEncoder::State {
   std::vector<Input> inputs;
   std::string target;
   Categories classes;
+  bool target_is_text = false;
+  char decimal = 0;  // of the file that it learned from
 };
 
 TableEncoder::TableEncoder(const io::Table& table, const TableEncoderOptions& options) {
@@ -131,6 +165,7 @@ TableEncoder::TableEncoder(const io::Table& table, const TableEncoderOptions& op
   const bool has_target = !options.target.empty();
   if (has_target) {
     state.target = table.column(options.target).name;
+    state.target_is_text = !table.column(state.target).numbers.defined();
     if (has_categories(state.target) || table.column(state.target).numbers.dtype() == bool_) {
       state.classes = Categories::of(table.text(state.target));
     }
@@ -141,6 +176,7 @@ TableEncoder::TableEncoder(const io::Table& table, const TableEncoderOptions& op
         has_categories(name) ? learn_categories(table, name, options.max_categories) : learn_numbers(table, name);
     if (input) {
       state.inputs.push_back(*input);
+      if (state.decimal == 0) state.decimal = table.column(name).mark;
     } else {
       logging::warn(
           message("TableEncoder: column ", excerpt(name), " is left out, as it is empty or no text in it repeats"));
@@ -162,6 +198,8 @@ Tensor TableEncoder::inputs(const io::Table& table) const {
   Tensor result = zeros({table.rows(), width});
   std::int64_t first = 0;
   for (const Input& input : state_->inputs) {
+    if (input.is_text) expect_spelling(table, input.name, input.categories);
+    expect_mark(table, input.name, state_->decimal);
     float* const out = table.rows() == 0 ? nullptr : result.data<float>() + first;
     (input.categories.size() > 0 ? encode_categories : encode_numbers)(input, table, out, width);
     first += input.width();
@@ -171,6 +209,8 @@ Tensor TableEncoder::inputs(const io::Table& table) const {
 
 Tensor TableEncoder::targets(const io::Table& table) const try {
   if (target().empty()) fail<ValueError>("TableEncoder: there is no target; name one in the options");
+  if (state_->target_is_text) expect_spelling(table, target(), classes());
+  expect_mark(table, target(), state_->decimal);
   if (classes().size() > 0) return classes().encode(table.text(target()));
   const std::vector<double> values = finite_or_missing(table, target());
   const auto missing = std::ranges::find_if(values, [](double value) { return std::isnan(value); });
@@ -182,6 +222,14 @@ Tensor TableEncoder::targets(const io::Table& table) const try {
 } catch (Error& error) {
   error.add_context(message("in the target, ", excerpt(target())));
   throw;
+}
+
+io::CsvOptions TableEncoder::csv_options() const {
+  io::CsvOptions options{.usual_decimal = state_->decimal};
+  for (const Input& input : state_->inputs) {
+    if (input.is_text) options.text_columns.push_back(input.name);
+  }
+  return options;
 }
 
 std::vector<std::string> TableEncoder::features() const {
@@ -201,10 +249,16 @@ std::string TableEncoder::to_json() const try {
   for (const Input& input : state_->inputs) {
     inputs.push_back(
         input.categories.size() > 0
-            ? Json{{"name", input.name}, {"categories", input.categories.names()}}
+            ? Json{{"name", input.name}, {"categories", input.categories.names()}, {"text", input.is_text}}
             : Json{{"name", input.name}, {"fill", input.fill}, {"mean", input.mean}, {"scale", input.scale}});
   }
-  return Json{{"version", kVersion}, {"inputs", inputs}, {"target", target()}, {"classes", classes().names()}}.dump();
+  return Json{{"version", kVersion},
+              {"inputs", inputs},
+              {"target", target()},
+              {"classes", classes().names()},
+              {"target_is_text", state_->target_is_text},
+              {"decimal", std::string(state_->decimal == 0 ? 0 : 1, state_->decimal)}}
+      .dump();
 } catch (const Json::type_error&) {
   fail<ValueError>("TableEncoder: a name or a category is not valid UTF-8");
 }
@@ -218,10 +272,15 @@ TableEncoder TableEncoder::from_json(const std::string& json) try {
     fail<ValueError>("TableEncoder: the stored text has version ", version, ", but this reel reads version ", kVersion);
   }
   const auto categories_in = [](const Json& names) { return Categories(names.get<std::vector<std::string>>()); };
-  State state{{}, stored.at("target"), categories_in(stored.at("classes"))};
+  State state{{},
+              stored.at("target"),
+              categories_in(stored.at("classes")),
+              stored.at("target_is_text"),
+              stored.at("decimal").get<std::string>()[0]};
   for (const Json& entry : stored.at("inputs")) {
     Input& input = state.inputs.emplace_back(Input{.name = entry.at("name")});
     if (entry.contains("categories")) input.categories = categories_in(entry.at("categories"));
+    input.is_text = entry.value("text", false);
     if (input.categories.size() > 0) continue;
     input.fill = entry.at("fill");
     input.mean = entry.at("mean");

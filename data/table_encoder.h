@@ -2,7 +2,7 @@
 
 #include <reel/core/std_handles.h>
 #include <reel/data/categories.h>
-#include <reel/io/table.h>
+#include <reel/io/csv.h>
 
 #include <cstdint>
 #include <string>
@@ -35,6 +35,10 @@ class TableEncoder {
   Tensor inputs(const io::Table& table) const;
   /// int64 [rows] for a target with classes. Otherwise its numbers as they are, in float32 [rows, 1].
   Tensor targets(const io::Table& table) const;
+
+  /// For reading a new file as the first was read: its text inputs stay text, and its decimal mark is assumed.
+  /// Without these, `inputs` and `targets` refuse a table that may have been read otherwise.
+  io::CsvOptions csv_options() const;
 
   /// A name for each column of `inputs`, such as "age" or "island=Dream".
   std::vector<std::string> features() const;

@@ -1,8 +1,11 @@
 // Learns to predict one column of any CSV file from the others, and labels new files with the saved model.
 #include <reel/reel.h>
 
+#include <algorithm>
+#include <cctype>
 #include <iomanip>
 #include <iostream>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -12,17 +15,39 @@ using namespace reel;
 
 namespace {
 
+// Every cell as it is spelled, so that a label may be "None" and a postal code keeps its zeros.
+io::Table load_as_text(const std::string& path, const io::Table& table) {
+  return io::load_csv(path, {.text_columns = table.columns(), .usual_missing = false});
+}
+
+// pandas and R write the rows' numbers as a first column with no name. In a sorted file they would give the class away.
+bool has_index(const io::Table& table) {
+  const std::vector<std::string> names = table.columns();
+  return names.size() > 1 && names[0] == "0" && names[1] != "1";
+}
+
 void train_on_table(const example::Arguments& arguments, const std::string& target) {
   const std::string path = arguments.output.empty() ? "table.safetensors" : arguments.output;
-  const io::Table all = io::load_csv(arguments.data).drop(arguments.own.at("--ignore"));
+  std::vector<std::string> text = arguments.own.at("--text");
+  text.push_back(target);
+  io::Table all = io::load_csv(arguments.data, {.text_columns = text});
+  std::vector<std::string> labels = load_as_text(arguments.data, all).text(target);
   std::vector<bool> has_label;
-  for (const std::string& label : all.text(target)) has_label.push_back(!label.empty());
+  has_label.reserve(labels.size());
+  for (const std::string& label : labels)
+    has_label.push_back(!std::set<std::string>{"", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "?"}.contains(label));
+  const std::string name = all.select({target}).columns()[0];
+  all.set(name, labels);
+  std::vector<std::string> ignored = arguments.own.at("--ignore");
+  if (has_index(all) && name != "0") {
+    std::cout << "Leaving out the first column, which has no name\n";
+    ignored.emplace_back("0");
+  }
+  all = all.drop(ignored);
   const auto [train, test] = data::stratified_split(all.take(tensor(has_label)), target);
 
   // The encoder sees only the training rows, so that nothing of the test rows leaks into the model.
-  std::vector<std::string> categorical = arguments.own.at("--text");
-  categorical.push_back(target);
-  const data::TableEncoder encoder(train, {.target = target, .categorical = categorical});
+  const data::TableEncoder encoder(train, {.target = target});
   const std::int64_t classes = encoder.classes().size();
   if (classes < 2 || (classes > 20 && classes > train.rows() / 2)) {
     throw ValueError("'" + target + "' does not hold classes: the number of different values is " +
@@ -51,8 +76,16 @@ void label_table(const example::Arguments& arguments, const std::string& model_p
   model.to(arguments.device);
   const data::TableEncoder encoder = nn::table_encoder(model);
 
-  io::Table table = io::load_csv(arguments.data);
+  io::Table table = io::load_csv(arguments.data, encoder.csv_options());
   const auto [probability, code] = max(softmax(model.predict(encoder.inputs(table)), 1), 1);
+  const io::Table spelled = load_as_text(arguments.data, table);
+  for (const std::string& name : table.columns()) {
+    const std::vector<std::string> cells = spelled.text(name);
+    const auto is_code = [](const std::string& cell) {
+      return cell.size() > 1 && (cell[0] == '+' || (cell[0] == '0' && std::isdigit(cell[1] & 0xFF) != 0));
+    };
+    if (std::ranges::any_of(cells, is_code) || !table.is_numeric(name)) table.set(name, cells);
+  }
   table.set("predicted " + encoder.target(), encoder.classes().decode(code));
   table.set("probability of predicted " + encoder.target(), probability);
   io::save_csv(path, table);

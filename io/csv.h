@@ -15,6 +15,7 @@ struct CsvOptions {
   std::string encoding = {};                      ///< Any name that iconv knows, such as "SHIFT_JIS".
   char delimiter = 0;                             ///< ' ' also stands for runs of spaces and tabs.
   char decimal = 0;                               ///< '.' or ','. The other one may then group thousands.
+  char usual_decimal = 0;                         ///< The mark to assume if the file's numbers show none.
   std::optional<bool> header = std::nullopt;      ///< Whether the table's first row names the columns.
   std::int64_t first_line = 0;                    ///< Where the header is, or else the first row.
   std::vector<std::int64_t> skip_lines = {};      ///< Lines to leave out, such as one of units.

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace reel::io {
 namespace {
@@ -51,12 +52,27 @@ std::vector<Draft> name_columns(const CsvContext& context) {
 
   if (options.text_columns.empty()) return drafts;
   Table names;
+  std::unordered_set<std::string> text;
   for (const Draft& draft : drafts) names.set(Column{.name = draft.name});
   for (const std::string& name : options.text_columns) {
-    if (!names.contains(name)) file.reject("it has no column ", excerpt(name), ", which text_columns names");
-    std::ranges::find(drafts, names.column(name).name, &Draft::name)->is_text = true;
+    try {
+      text.insert(names.column(name).name);
+    } catch (const ValueError& error) {
+      file.reject(error.what(), " (option text_columns)");
+    }
   }
+  for (Draft& draft : drafts) draft.is_text = text.contains(draft.name);
   return drafts;
+}
+
+void warn_of(const CsvScan& scan, const std::string& path) {
+  const auto warn = [&](std::int64_t line, const char* what) {
+    if (line != 0) logging::warn(message("'", path, "': ", what, ", first on line ", line));
+  };
+  warn(scan.notices.comment, "comments among the rows are left out");
+  if (scan.notices.empty_row < scan.last.line)
+    warn(scan.notices.empty_row, "empty rows are left out, and not read as missing values");
+  warn(scan.notices.ditto, R"(a quote alone in its cell joins several lines into one row; write a ditto mark as """")");
 }
 
 // Gathers the cells of the columns that are not plain, and returns the line of each row.
@@ -117,6 +133,7 @@ void refuse_totals(const Table& table, const CsvContext& context, Place last) {
 
 Table load_csv(const std::string& path, const CsvOptions& options) {
   expect_marks("load_csv", options.delimiter, options.decimal);
+  expect_marks("load_csv", 0, options.usual_decimal);
   std::vector<std::int64_t> skipped = options.skip_lines;
   std::ranges::sort(skipped);
   if (options.first_line < 0 || options.footer_rows.value_or(0) < 0 || (!skipped.empty() && skipped[0] < 1)) {
@@ -129,9 +146,7 @@ Table load_csv(const std::string& path, const CsvOptions& options) {
   const CsvContext context{file, options, layout, skipped};
   std::vector<Draft> drafts = name_columns(context);
   CsvScan scan = scan_csv(context);
-  if (scan.first_remark != 0) {
-    logging::warn(message("'", path, "': comments among the rows are left out, first on line ", scan.first_remark));
-  }
+  warn_of(scan, path);
   for (std::size_t i = 0; i < drafts.size(); ++i) drafts[i].scanned = std::move(scan.columns[i]);
   const std::vector<std::int64_t> lines = second_pass(drafts, context, scan.rows);
   drop_margins(drafts, layout.has_header);
@@ -139,12 +154,15 @@ Table load_csv(const std::string& path, const CsvOptions& options) {
   Table table;
   for (Draft& draft : drafts) {
     const std::vector<Cell> cells = std::move(draft.cells);
+    Column column{.name = draft.name};
     if (draft.scanned.is_plain) {
-      table.set(Column{.name = draft.name, .numbers = draft.scanned.numbers.finish()});
+      column.numbers = draft.scanned.numbers.finish();
     } else {
-      table.set(draft.is_text ? text_column(draft.name, cells, options)
-                              : read_column(draft.name, cells, lines, context));
+      column = draft.is_text ? text_column(draft.name, cells, options) : read_column(draft.name, cells, lines, context);
     }
+    column.mark = layout.mark;
+    column.mark_is_assumed = layout.mark_is_assumed;
+    table.set(std::move(column));
   }
   if (!options.footer_rows) refuse_totals(table, context, scan.last);
   return table;

@@ -29,7 +29,7 @@ void append_numeric_cell(std::string& out, const Column& column, std::int64_t ro
   if (point == std::string::npos) return;
   out[point] = decimal;
   // Three decimals could be read as a group of thousands.
-  if ((decimal == ',' || delimiter == ';') && out.size() - point == 4) out += '0';
+  if (delimiter != ',' && out.size() - point == 4) out += '0';
 }
 
 }  // namespace

@@ -284,7 +284,11 @@ Table Table::take(const Tensor& rows) const {
   const std::vector<std::int64_t> listed = positions.to_vector<std::int64_t>();
   Table result;
   for (const auto& source : state_->columns) {
-    Column taken{.name = source->name, .doubt = source->doubt, .undecided = source->undecided};
+    Column taken{.name = source->name,
+                 .doubt = source->doubt,
+                 .undecided = source->undecided,
+                 .mark = source->mark,
+                 .mark_is_assumed = source->mark_is_assumed};
     if (source->numbers.defined()) {
       taken.numbers = index_select(source->numbers, 0, positions).contiguous();
     } else {

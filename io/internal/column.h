@@ -18,6 +18,9 @@ struct Column {
   std::string doubt = {};
   /// Whether the doubt is too great to call it text.
   bool undecided = false;
+  /// The decimal mark that its file showed, if any, and whether numbers such as 1.234 were read without one.
+  char mark = 0;
+  bool mark_is_assumed = false;
 
   std::int64_t size() const { return numbers.defined() ? numbers.numel() : static_cast<std::int64_t>(text.size()); }
 };

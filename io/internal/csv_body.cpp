@@ -6,6 +6,12 @@
 
 namespace reel::io {
 
+void CsvNotices::add(const CsvNotices& later) {
+  if (comment == 0) comment = later.comment;
+  if (empty_row == 0) empty_row = later.empty_row;
+  if (ditto == 0) ditto = later.ditto;
+}
+
 CsvBody::CsvBody(const CsvContext& context, Place start, const char* end)
     : context_(context),
       records_(start, context.layout.dialect, context.skipped),
@@ -17,12 +23,28 @@ CsvBody::CsvBody(const CsvContext& context, Place start, const char* end)
 
 bool CsvBody::next_unchecked() {
   while (place().at < end_ && records_.next(record_) && record_.start.at < end_) {
-    if (record_.is_empty()) continue;
-    if (!is_remark()) return true;
-    if (first_remark_ == 0) first_remark_ = record_.start.line;
+    const std::int64_t line = record_.start.line;
+    if (record_.is_empty()) {
+      if (record_.cells.size() > 1 || width_ == 1) notices_.add({.empty_row = line});
+    } else if (is_remark()) {
+      notices_.add({.comment = line});
+    } else {
+      if (record_.end.line > line + 1 && has_dittos()) notices_.add({.ditto = line});
+      return true;
+    }
   }
   if (!records_.fault().empty()) context_.file.reject(records_.fault());
   return false;
+}
+
+bool CsvBody::has_dittos() const {
+  const auto is_boundary = [&](char letter) {
+    return letter == context_.layout.dialect.delimiter || ends_line(letter);
+  };
+  return std::ranges::any_of(record_.cells, [&](const Cell& cell) {
+    return cell.quoted && cell.text.find_first_of("\r\n") != std::string::npos && is_boundary(cell.text.front()) &&
+           is_boundary(cell.text.back());
+  });
 }
 
 bool CsvBody::next() {

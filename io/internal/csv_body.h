@@ -4,6 +4,15 @@
 
 namespace reel::io {
 
+/// The first line of each kind that the caller should be told of, or 0.
+struct CsvNotices {
+  std::int64_t comment = 0;
+  std::int64_t empty_row = 0;  ///< One that could have been a row of missing values.
+  std::int64_t ditto = 0;      ///< A quote that stands alone in its cell, and so joins lines.
+
+  void add(const CsvNotices& later);
+};
+
 /// The rows of a table from `start` on, without empty ones and comments.
 class CsvBody {
  public:
@@ -18,11 +27,11 @@ class CsvBody {
   const Record& record() const { return record_; }
   /// Where the next line starts. A caller that reads a line by itself moves this on.
   Place& place() { return records_.place(); }
-  /// The line of the first comment so far, or 0.
-  std::int64_t first_remark() const { return first_remark_; }
+  const CsvNotices& notices() const { return notices_; }
 
  private:
   bool is_remark() const;
+  bool has_dittos() const;
   void fit_to_width();
 
   const CsvContext& context_;
@@ -31,7 +40,7 @@ class CsvBody {
   Record record_;
   std::size_t width_;
   std::size_t least_;  // a row may lack the cells after these, which have no names
-  std::int64_t first_remark_ = 0;
+  CsvNotices notices_;
 };
 
 }  // namespace reel::io

@@ -49,15 +49,46 @@ std::string narrowed(std::string_view text) {
   return narrow;
 }
 
-bool needs_guard(std::string_view text) {
-  // Text that already looks guarded gets one apostrophe more, so that the reader can always take one off.
-  text.remove_prefix(std::min(text.find_first_not_of('\''), text.size()));
-  if (text.starts_with('\t') || text.starts_with('\r') || text.starts_with('\n')) return true;
-  text = trimmed(text);
-  // East Asian spreadsheets also take the full-width signs.
-  return is_number(text) || read_bool(text).has_value() ||
-         !take_prefix(text, {"=", "+", "-", "@", "\uFF1D", "\uFF0B", "\uFF0D", "\uFF20"}).empty();
+// Text that already looks guarded gets one apostrophe more, so that the reader can always take one off.
+std::string_view without_apostrophes(std::string_view text) {
+  return text.substr(std::min(text.find_first_not_of('\''), text.size()));
 }
+
+bool starts_formula(std::string_view text) {
+  text = without_apostrophes(text);
+  while (!take_prefix(text, {" ", "\"", "\u00A0"}).empty()) {
+  }
+  // East Asian spreadsheets also take the full-width signs.
+  return !take_prefix(text, {"=", "+", "-", "@", "\uFF1D", "\uFF0B", "\uFF0D", "\uFF20"}).empty();
+}
+
+// Such as 3-4, 1/2, 10:30 and SEPT2.
+bool is_like_date(std::string_view text) {
+  const auto is_figures = [](std::string_view rest) {
+    return std::ranges::any_of(rest, is_digit) && rest.find_first_not_of("0123456789/-:., ") == std::string_view::npos;
+  };
+  const std::size_t start = std::ranges::find_if(text, is_letter) - text.begin();
+  const std::string_view word =
+      text.substr(start, std::find_if_not(text.begin() + start, text.end(), is_letter) - text.begin() - start);
+  const Spellings months = {"january", "february", "march",     "april",   "may",      "june",
+                            "july",    "august",   "september", "october", "november", "december"};
+  const auto is_month = [&](std::string_view month) {
+    return word.size() >= 3 && equal_ignoring_case(word, month.substr(0, word.size()));
+  };
+  return (word.empty() || std::ranges::any_of(months, is_month)) &&
+         is_figures(std::string(text).erase(start, word.size()));
+}
+
+bool needs_guard(std::string_view text) {
+  const std::string_view bare = without_apostrophes(text);
+  if (bare.starts_with('\t') || bare.starts_with('\r') || bare.starts_with('\n') || starts_formula(bare)) return true;
+  const std::string_view value = trimmed(bare);
+  return starts_formula(value) || is_number(value) || read_bool(value).has_value() || read_formatted(value) ||
+         is_like_date(value);
+}
+
+// A spreadsheet that expects another delimiter ignores the quotes, and starts a new cell after these.
+bool may_split_at(char letter) { return std::string_view(",;\t\r\n").find(letter) != std::string_view::npos; }
 
 }  // namespace
 
@@ -158,15 +189,21 @@ std::string csv_cell(std::string_view text, bool guard) {
                     !text.starts_with("ID");
   if (bare || text.empty()) return std::string(text);
   std::string cell = guarded ? "\"'" : "\"";
-  for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    cell.append(text[i] == '"' ? 2 : 1, text[i]);
+    if (guard && may_split_at(text[i]) && starts_formula(text.substr(i + 1))) cell += '\'';
+  }
   return cell + '"';
 }
 
 std::string from_quoted(std::string_view inside) {
-  if (inside.starts_with('\'') && needs_guard(inside)) inside.remove_prefix(1);
   std::string text;
   text.reserve(inside.size());
-  for (std::size_t i = 0; i < inside.size(); i += inside[i] == '"' ? 2 : 1) text += inside[i];
+  for (std::size_t i = 0; i < inside.size(); i += inside[i] == '"' ? 2 : 1) {
+    const bool is_guard = inside[i] == '\'' && i > 0 && may_split_at(inside[i - 1]) && starts_formula(inside.substr(i));
+    if (!is_guard) text += inside[i];
+  }
+  if (text.starts_with('\'') && needs_guard(text)) text.erase(0, 1);
   return text;
 }
 

@@ -57,7 +57,7 @@ bool is_missing_anywhere(std::string_view text);
 bool is_missing_among_numbers(std::string_view text);
 
 /// Text as a cell, in quotes wherever a reader could mistake it under any delimiter. With `guard`, an apostrophe goes
-/// before text that a spreadsheet would run as a formula, or take for a number or a truth value.
+/// before text that a spreadsheet would run as a formula, or take for a number, a date or a truth value.
 std::string csv_cell(std::string_view text, bool guard = true);
 
 /// The text that stood between quotes, with doubled quotes and `csv_cell`'s apostrophe undone.

@@ -6,6 +6,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <set>
 
 namespace reel::io {
 namespace {
@@ -34,11 +36,77 @@ double value_of(const Cell& cell) {
 
 bool is_year(double value) { return value >= 1800 && value <= 2200 && value == std::trunc(value); }
 
+// A number in the top row, and how it compares with its column.
+struct NumberAbove {
+  NumberAbove(const Cell& cell, const std::vector<const Cell*>& below)
+      : value(value_of(cell)), is_integer(cell.text.find_first_of(".,") == std::string::npos) {
+    for (const Cell* each : below) {
+      const double other = value_of(*each);
+      if (std::isnan(other)) continue;
+      if (++count == 1) next = other;
+      least = std::min(least, other);
+      most = std::max(most, other);
+      above_years |= is_year(other);
+      above_fractions |= other != std::trunc(other);
+    }
+  }
+
+  double distance() const { return std::max(least - value, value - most); }
+  bool is_far_off() const {
+    return count > 0 && (std::abs(value) > 10 * std::max({-least, most, 1.0}) ||
+                         (count >= 3 && distance() > 5 * (most - least + 1)));
+  }
+
+  double value;
+  bool is_integer;
+  int count = 0;
+  double next = NAN;
+  double least = INFINITY;
+  double most = -INFINITY;
+  bool above_years = false;
+  bool above_fractions = false;
+};
+
+bool is_monotonic(std::span<const NumberAbove> numbers) {
+  const auto never = [&](auto order) {
+    return std::ranges::adjacent_find(numbers, order, &NumberAbove::value) == numbers.end();
+  };
+  return never(std::greater_equal()) || never(std::less_equal());
+}
+
+// For a top row with no word above a numeric column. None if it could be either names or data.
+std::optional<bool> are_names(std::span<const NumberAbove> numbers, const Row& row) {
+  const auto all = [&](const auto& test) { return std::ranges::all_of(numbers, test); };
+  const auto count = static_cast<double>(numbers.size());
+  if (!all([](const NumberAbove& each) { return each.count > 0; }) || !is_monotonic(numbers)) return false;
+  if (count >= 2 && all([](const NumberAbove& each) { return is_year(each.value) && !each.above_years; })) return true;
+
+  const auto steps_by = [&](double step) {
+    return all([&](const NumberAbove& each) {
+      return each.is_integer && each.value == numbers[0].value + (step * static_cast<double>(&each - numbers.data()));
+    });
+  };
+  const bool above_fractions = all(std::mem_fn(&NumberAbove::above_fractions));
+  if (numbers[0].value == 0 && steps_by(1)) {    // pandas's own names
+    if (row.cells[0].text.empty()) return true;  // beside its index
+    const bool counts_on = all([&](const NumberAbove& each) { return each.next == each.value + count; });
+    const bool fits =
+        count == 2 && !above_fractions && all([](const NumberAbove& each) { return each.distance() <= 1; });
+    return count == 1 || counts_on || fits ? std::optional(false) : std::nullopt;
+  }
+  const bool is_scale = count >= 3 && above_fractions && steps_by(numbers[1].value - numbers[0].value);
+  const bool are_enough = count >= (kind_of(row.cells[0]) == CellKind::number ? 3 : 2);
+  return is_scale || (are_enough && all(std::mem_fn(&NumberAbove::is_far_off))) ? std::nullopt : std::optional(false);
+}
+
 // Tells titles, a header and data apart, mainly by what a row has in the columns that hold numbers.
 class TopFinder {
  public:
   TopFinder(const InputFile& file, const CsvSample& sample, const CsvOptions& options)
       : file_(file), sample_(sample), rows_(sample.rows), options_(options), numeric_(sample.width) {
+    for (const Row& row : rows_) {
+      if (row.cells.size() == sample.width && !row.is_comment()) full_rows_.push_back(&row);
+    }
     for (std::size_t column = 0; column < sample.width; ++column) {
       int numbers = 0;
       int words = 0;
@@ -60,6 +128,10 @@ class TopFinder {
     if (options_.first_line > 0) return {0, is_header(0)};
     const std::size_t first = below_titles();
     const Counts counts = count(rows_[first]);
+    if (first > 0 && !rows_[first].after_gap && is_like_names(rows_[first - 1]) && !has_distinct_words(rows_[first]) &&
+        !options_.header && looks_like_header(first)) {
+      refuse_rivals(rows_[first - 1], rows_[first]);
+    }
     if (counts.words > 0 && counts.numbers == 0) return {first, is_header(first)};
 
     // The table may have begun further up, with a row that is too short, too long or too sparse.
@@ -69,7 +141,9 @@ class TopFinder {
       const bool is_group_row = top == first && above.cells.size() == rows_[top].cells.size() &&
                                 count(above).numbers == 0 && looks_like_header(top);
       if (above.source.starts_with('#') || above.is_comment() || is_group_row) break;
-      if (filled(above) < 2 && count(above).numbers == 0) break;
+      if (filled(above) < 2 && count(above).numbers == 0 &&
+          !(above.cells[0].quoted && rows_[top].cells[0].quoted && has_row_names(top - 1)))
+        break;
     }
     if (options_.header == false || looks_like_header(top)) return {top, is_header(top)};
     // numpy.savetxt and gnuplot put the names in a comment.
@@ -101,6 +175,37 @@ class TopFinder {
     return shown;
   }
 
+  // The first number such as 1.234, and whether its column looks like counts in thousands: 1.234, 12.500 and 999.
+  std::pair<const Cell*, bool> dotted_thousands(std::size_t first) const {
+    const Cell* example = nullptr;
+    for (std::size_t column = 0; column < sample_.width; ++column) {
+      int dotted = 0;
+      int bare = 0;
+      for (const Cell* cell : cells_from(first, column)) {
+        if (!numeric_[column] || !read_number(cell->text, '.') || !read_number(cell->text, ',')) continue;
+        ++(cell->text.find('.') == std::string::npos ? bare : dotted);
+        if (dotted > 0 && example == nullptr) example = cell;
+      }
+      if (dotted >= 2 && bare > 0) return {example, true};
+    }
+    return {example, false};
+  }
+
+  // R's write.table puts a name before each row, and nothing in the header for those.
+  bool has_row_names(std::size_t top) const {
+    const std::span body = std::span(rows_).subspan(top + 1);
+    if (body.empty() || rows_[top].cells.size() + 1 != body[0].cells.size()) return false;
+    const bool may_be_bare = sample_.dialect.delimiter == '\t' || sample_.dialect.delimiter == ' ';
+    std::set<std::string_view> names;
+    return std::ranges::any_of(body, [](const Row& row) { return !row.cells.back().text.empty(); }) &&
+           std::ranges::all_of(body, [&](const Row& row) {
+             const Cell& name = row.cells[0];
+             return row.cells.size() == body[0].cells.size() && names.insert(name.text).second &&
+                    (name.quoted || (body.size() > 1 && name.text == message(names.size())) ||
+                     (may_be_bare && kind_of(name) == CellKind::word));
+           });
+  }
+
  private:
   // Of a row's cells in numeric columns.
   struct Counts {
@@ -121,8 +226,8 @@ class TopFinder {
 
   std::vector<const Cell*> cells_from(std::size_t first, std::size_t column) const {
     std::vector<const Cell*> cells;
-    for (std::size_t i = first; i < rows_.size(); ++i) {
-      if (rows_[i].cells.size() == sample_.width && !rows_[i].is_comment()) cells.push_back(&rows_[i].cells[column]);
+    for (const Row* row : full_rows_) {
+      if (row >= rows_.data() + first) cells.push_back(&row->cells[column]);
     }
     return cells;
   }
@@ -141,21 +246,63 @@ class TopFinder {
       // If all are comments, the last may be a header with no rows.
       return std::min(position([](const Row& row) { return !row.is_comment(); }), rows_.size() - 1);
     }
-    // Notes can be as wide as the table. A later row of names replaces them if it is set apart or fuller, and
-    // in a single column always.
-    int with_numbers = 0;
-    for (std::size_t next = first + 1; next + 1 < rows_.size() && with_numbers < 2; ++next) {
+    // Notes can be as wide as the table, so a second row of words may be the header. It may also be a row of data with
+    // a word for a number, and then nothing above it may be dropped.
+    const Row* rival = nullptr;
+    for (std::size_t next = first + 1; next + 1 < rows_.size(); ++next) {
+      if (const Counts above = count(rows_[next - 1]); above.numbers > 0 && (above.words == 0 || next > first + 1))
+        break;
       const Row& row = rows_[next];
       const Counts own = count(row);
-      with_numbers += own.numbers > 0 ? 1 : 0;
       if (own.words == 0 || own.numbers > 0 || !spans_table(row) || same_cells(rows_[first], row)) continue;
       const bool set_apart = row.after_gap && !rows_[next + 1].after_gap;
-      const bool yields =
-          with_numbers == 0 && count(rows_[first]).numbers == 0 &&
-          (sample_.width == 1 || rows_[first].source.starts_with('#') || filled(row) > filled(rows_[first]));
-      if (set_apart || yields) first = next;
+      const bool is_marked = set_apart || rows_[first].source.starts_with('#');
+      if (leaves_numbers_unnamed(rows_[first], row) || (is_marked && has_distinct_words(row)) ||
+          (set_apart && sample_.width == 1)) {
+        first = next;
+        rival = nullptr;
+      } else if ((set_apart || sample_.width == 1) && !has_words_below(next)) {
+        rival = &row;
+      }
     }
+    if (rival != nullptr) refuse_rivals(rows_[first], *rival);
     return first;
+  }
+
+  [[noreturn]] void refuse_rivals(const Row& upper, const Row& lower) const {
+    file_.reject("line ", upper.start.line, ", ", excerpt(upper.source), ", and line ", lower.start.line, ", ",
+                 excerpt(lower.source), ", could each be the header; say which with the option first_line");
+  }
+
+  // The first column does not count, as an index often has no name.
+  bool leaves_numbers_unnamed(const Row& upper, const Row& lower) const {
+    for (std::size_t i = 1; i < reach_; ++i) {
+      if (numeric_[i] && upper.cells[i].text.empty() && !lower.cells[i].text.empty()) return true;
+    }
+    return false;
+  }
+
+  // Two different words above numbers are names, where one could be a way to say "unknown".
+  bool has_distinct_words(const Row& row) const {
+    std::string_view seen;
+    for (std::size_t i = 0; i < std::min(row.cells.size(), sample_.width); ++i) {
+      if (!numeric_[i] || kind_of(row.cells[i]) != CellKind::word) continue;
+      if (!seen.empty() && seen != row.cells[i].text) return true;
+      seen = row.cells[i].text;
+    }
+    return false;
+  }
+
+  bool has_words_below(std::size_t position) const {
+    const Row* const own = &rows_[position];
+    return std::ranges::any_of(full_rows_, [&](const Row* row) { return row > own && count(*row).words > 0; });
+  }
+
+  // "# of rooms,city" is laid out as names are, where a comment in prose has a space after its comma.
+  bool is_like_names(const Row& comment) const {
+    const char delimiter = sample_.dialect.delimiter;
+    return comment.is_comment() && sample_.width > 1 && delimiter != ' ' && filled(comment) == sample_.width &&
+           comment.source.find(std::string{delimiter, ' '}) == std::string::npos;
   }
 
   static bool same_cells(const Row& a, const Row& b) {
@@ -184,12 +331,8 @@ class TopFinder {
 
     // The row has numbers, but names may be numbers too: years, wavelengths or positions.
     int odd_words = 0;
-    bool rising = true;
     bool set_off_by_quotes = true;
-    bool are_years = counts.numbers >= 2;
-    bool are_positions = counts.numbers >= 3;
-    bool above_fractions = true;
-    double previous = -1;
+    std::vector<NumberAbove> numbers;
     for (std::size_t column = 0; column < std::min(row.cells.size(), sample_.width); ++column) {
       const Cell& own = row.cells[column];
       const CellKind kind = kind_of(own);
@@ -200,21 +343,14 @@ class TopFinder {
         odd_words += any_below([](const Cell* cell) { return kind_of(*cell) == CellKind::word; }) ? 0 : 1;
         continue;
       }
-      const double value = value_of(own);
-      rising &= value > previous;
       set_off_by_quotes &=
           own.quoted && own.text.find(',') == std::string::npos && !below.empty() &&
           !any_below([](const Cell* cell) { return cell->quoted && kind_of(*cell) == CellKind::number; });
-      are_years &=
-          is_year(value) && !below.empty() && !any_below([](const Cell* cell) { return is_year(value_of(*cell)); });
-      are_positions &= value == previous + 1 && own.text.find_first_of(".,") == std::string::npos;
-      above_fractions &= any_below([](const Cell* cell) { return std::abs(std::fmod(value_of(*cell), 1)) > 0; });
-      previous = value;
+      numbers.emplace_back(own, below);
     }
-    if (set_off_by_quotes || (are_years && rising)) return true;
-    if (odd_words > 0) return rising || odd_words >= counts.numbers ? std::optional(true) : std::nullopt;
-    if (are_positions && row.cells[0].text.empty()) return true;  // as pandas writes them, beside its index
-    return are_positions && above_fractions ? std::nullopt : std::optional(false);
+    if (set_off_by_quotes) return true;
+    if (odd_words > 0) return is_monotonic(numbers) || odd_words >= counts.numbers ? std::optional(true) : std::nullopt;
+    return are_names(numbers, row);
   }
 
   bool looks_like_header(std::size_t position) const { return judge(position).value_or(true); }
@@ -229,7 +365,8 @@ class TopFinder {
     }
     const bool has_words =
         std::ranges::any_of(row.cells, [](const Cell& cell) { return kind_of(cell) == CellKind::word; });
-    if (*verdict ? count(row).numbers > 0 && !row.cells.back().quoted : has_words) {
+    const bool may_be_position = row.cells.size() == 1 && row.cells[0].text == "0";
+    if (*verdict ? count(row).numbers > 0 && !row.cells.back().quoted : has_words || may_be_position) {
       logging::warn(message("'", file_.path(), "': line ", row.start.line, " is read as ", *verdict ? "names" : "data",
                             " (option header)"));
     }
@@ -240,6 +377,7 @@ class TopFinder {
   const CsvSample& sample_;
   const std::vector<Row>& rows_;
   const CsvOptions& options_;
+  std::vector<const Row*> full_rows_;
   std::vector<bool> numeric_;
   std::size_t used_ = 0;   // columns that are not empty
   std::size_t reach_ = 0;  // just past the last of those
@@ -261,16 +399,23 @@ bool is_rule(const Row& row) {
   return row.cells.size() > 1 && std::ranges::all_of(row.cells, is_dashes);
 }
 
-void choose_marks(CsvLayout& layout, bool shows_point, bool shows_comma) {
+void choose_marks(CsvLayout& layout, const TopFinder& finder, std::size_t first, const InputFile& file, char usual) {
   const char delimiter = layout.dialect.delimiter;
-  if (shows_point && !shows_comma) {
-    layout.mark = layout.plain_mark = '.';
-  } else if (shows_comma && !shows_point) {
+  const auto [shows_point, shows_comma] = finder.marks_shown(first);
+  if (shows_point != shows_comma || (!shows_point && usual != 0)) {
+    const char mark = shows_point ? '.' : (shows_comma ? ',' : usual);
     // Between commas, a quoted "1,5" could also be a list, and so says nothing of other columns.
-    layout.mark = layout.plain_mark = delimiter == ',' ? '\0' : ',';
-  } else {
-    // Semicolons are the delimiter wherever the comma is the decimal mark.
-    layout.plain_mark = delimiter == ',' || (delimiter != ';' && !shows_comma) ? '.' : '\0';
+    layout.mark = layout.plain_mark = mark == delimiter ? '\0' : mark;
+  } else if (delimiter == ',') {
+    layout.plain_mark = '.';
+  } else if (delimiter != ';' && !shows_comma) {  // semicolons come with decimal commas
+    const auto [example, is_like_thousands] = finder.dotted_thousands(first);
+    if (is_like_thousands) return;
+    layout.plain_mark = '.';
+    layout.mark_is_assumed = example != nullptr;
+    if (example == nullptr) return;
+    logging::warn(message("'", file.path(), "': ", excerpt(example->text),
+                          " is read as a number with decimals, and not with thousands (option decimal)"));
   }
 }
 
@@ -297,6 +442,11 @@ CsvLayout find_layout(const InputFile& file, const std::string& text, const CsvO
   if (has_header) {
     if (finder.names_in_comment(row) == sample.width && row.cells.size() > sample.width)
       layout.top.cells.erase(layout.top.cells.begin());
+    if (finder.has_row_names(top)) {
+      layout.top.cells.insert(layout.top.cells.begin(), Cell());
+      logging::warn(message("'", file.path(), "': line ", row.start.line,
+                            " is one name short, so the first column is read as the rows' names"));
+    }
     layout.body = row.end;
     if (top + 1 < sample.rows.size() && is_rule(sample.rows[top + 1])) {
       layout.body = sample.rows[top + 1].end;
@@ -308,8 +458,7 @@ CsvLayout find_layout(const InputFile& file, const std::string& text, const CsvO
   if (options.decimal != 0) {
     layout.mark = layout.plain_mark = options.decimal;
   } else {
-    const auto [shows_point, shows_comma] = finder.marks_shown(top + (has_header ? 1 : 0));
-    choose_marks(layout, shows_point, shows_comma);
+    choose_marks(layout, finder, top + (has_header ? 1 : 0), file, options.usual_decimal);
   }
   return layout;
 }

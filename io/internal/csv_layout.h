@@ -23,6 +23,8 @@ struct CsvLayout {
   char mark = 0;
   /// The mark by which to read a number such as 1.234; 0 if that would be a guess.
   char plain_mark = 0;
+  /// Whether the file has such numbers, and only custom speaks for that mark.
+  bool mark_is_assumed = false;
 };
 
 /// What each step of reading a file needs.

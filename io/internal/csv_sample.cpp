@@ -158,17 +158,21 @@ CsvSample sample_csv(const InputFile& file, Place start, char delimiter, std::sp
     best_fit = fit;
     rival = 0;
   }
+  const bool has_commas = best && best->dialect.delimiter == ',';
+  if (!best || has_commas || best_fit->clean == 0) {
+    CsvSample spaced = split_by_spaces(start, skipped);
+    const Fit fit(spaced);
+    // Another delimiter gives way only where it is always inside quotes or numbers, as in "1,5 2,5".
+    const bool explains_all = !best || (best_fit->clean == 0 && fit.clean == fit.matching) ||
+                              (has_commas && !fit.has_loose_comma && fit.matching + 1 >= best_fit->matching);
+    if (is_spaced_table(fit) && explains_all) return spaced;
+  }
   if (rival != 0) {
     file.reject("line ", best->rows.back().start.line, " and those above it split as well at '", std::string(1, rival),
                 "' as at '", std::string(1, best->dialect.delimiter), "'; choose with the option delimiter");
   }
-  if (best && best->dialect.delimiter != ',') return *best;
+  if (best && !has_commas) return *best;
 
-  CsvSample spaced = split_by_spaces(start, skipped);
-  if (const Fit fit(spaced); is_spaced_table(fit)) {
-    // Commas give way only where they are all inside numbers or quotes, as in "1,5 2,5".
-    if (!best || (!fit.has_loose_comma && fit.matching + 1 >= best_fit->matching)) return spaced;
-  }
   CsvSample whole_lines(start, {}, skipped);
   if (!best) return whole_lines;
   // Quoted cells that span lines leave fewer rows than lines, and settle it.

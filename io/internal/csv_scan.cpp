@@ -1,7 +1,6 @@
 #include <reel/io/internal/csv_scan.h>
 
 #include <reel/core/threads.h>
-#include <reel/io/internal/csv_body.h>
 #include <reel/io/internal/csv_columns.h>
 
 #include <algorithm>
@@ -137,7 +136,7 @@ class Scanner {
         break;
       }
     }
-    part_.scan.first_remark = body_.first_remark();
+    part_.scan.notices = body_.notices();
   }
 
  private:
@@ -204,7 +203,7 @@ void join(CsvScan& scan, CsvScan& later) {
   }
   scan.rows += later.rows;
   if (later.rows > 0) scan.last = later.last;
-  if (scan.first_remark == 0) scan.first_remark = later.first_remark;
+  scan.notices.add(later.notices);
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 // The first pass over a table's rows. It checks them all, and reads the columns that hold only plain numbers.
 #pragma once
 
-#include <reel/io/internal/csv_layout.h>
+#include <reel/io/internal/csv_body.h>
 #include <reel/io/internal/number_column.h>
 
 #include <vector>
@@ -17,8 +17,8 @@ struct ScannedColumn {
 struct CsvScan {
   std::vector<ScannedColumn> columns;
   std::int64_t rows = 0;
-  Place last;                     ///< Where the last row starts.
-  std::int64_t first_remark = 0;  ///< The line of the first comment, or 0.
+  Place last;  ///< Where the last row starts.
+  CsvNotices notices;
 };
 
 CsvScan scan_csv(const CsvContext& context);

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tests/io/bytes.h"
 #include "tests/support/checks.h"
 
 namespace reel::test {
@@ -141,6 +142,25 @@ TEST(TableEncoder, IsSavedWithTheModel) {
   for (const std::string& bad :
        Names{"{", R"({"version":2})", R"({"version":1,"target":3})", std::string(99999, '[')}) {
     EXPECT_TRUE(throws<ValueError>([&] { data::TableEncoder::from_json(bad); }, {"stored text"}));
+  }
+}
+
+TEST(TableEncoder, HasANewFileReadAsTheFirstWas) {
+  const TemporaryFolder folder;
+  const auto load = [&](const std::string& text, const io::CsvOptions& options = {}) {
+    return io::load_csv(write_file(folder / "table", text), options);
+  };
+  const io::Table first =
+      load("code;doors;n\n01;none;0,5\n1;2;2.467,5\nW;many;1.234\n", {.text_columns = {"code", "doors"}});
+  const auto encoder = data::TableEncoder::from_json(data::TableEncoder(first.take(tensor({0, 1, 2}))).to_json());
+  const std::string fresh = "code\tdoors\tn\n01\tnone\t1.234\n1\t2\t1.234\n";
+  EXPECT_TRUE(
+      near(encoder.inputs(load(fresh, encoder.csv_options())), tensor({{1, 0, 0, 0, 0, 1, 0}, {0, 1, 0, 1, 0, 0, 0}})));
+  const std::vector<std::pair<Names, std::string>> cases = {
+      {{}, "'code'"}, {{"code"}, "'doors'"}, {{"code", "doors"}, "'n'"}};
+  for (const auto& each : cases) {
+    EXPECT_TRUE(throws<ValueError>([&] { encoder.inputs(load(fresh, {.text_columns = each.first})); },
+                                   {each.second, "csv_options"}));
   }
 }
 

@@ -116,24 +116,25 @@ TEST_F(Examples, ThePhysicsInformedNetworkFindsTheExactSolution) {
 TEST_F(Examples, CsvClassifierLabelsANewFileWithTheSavedModel) {
   // The class depends on a number with a large offset, and on a category.
   std::ofstream table(folder / "shop.csv");
-  table << "Shop report\n\nrow;price;colour;kind\n";
+  table << "Shop report\n\n;price;colour;kind\n";
   for (int i = 0; i < 240; ++i) {
     const bool is_red = i % 3 == 0;
-    const char* kind = is_red ? "=red" : (i % 2 == 0 ? "cheap" : "dear");
+    const char* kind = is_red ? "None" : (i % 2 == 0 ? "1.10" : "1.1");
     table << i << ';' << 90000 + (10 * (i % 2)) + (i % 5) << ",5;" << (is_red ? "red" : "blue") << ';'
           << (i == 7 ? "" : kind) << '\n';
   }
   table.close();
-  const Result trained = run("csv_classifier --data shop.csv --target kind --ignore row");
+  const Result trained = run("csv_classifier --data shop.csv --target kind");
   ASSERT_EQ(trained.status, 0) << trained.output;
   EXPECT_TRUE(mentions(trained.output, {"1 with no label", "3 features and 3 classes"}));
   EXPECT_EQ(trained.number_after("Test accuracy: "), 100);
 
-  std::ofstream(folder / "new.csv") << "Colour,Price\nblue,90013\nred,\nblue,90001.5\n";
+  std::ofstream(folder / "new.csv") << "Colour,Price,zip\nblue,90013,02134\nred,,1\nblue,90001.5,2\n";
   const Result labelled = run("csv_classifier --data new.csv --model table.safetensors");
   ASSERT_EQ(labelled.status, 0) << labelled.output;
   EXPECT_EQ(io::load_csv(folder / "predictions.csv").text("predicted kind"),
-            (std::vector<std::string>{"dear", "=red", "cheap"}));
+            (std::vector<std::string>{"1.1", "None", "1.10"}));
+  EXPECT_EQ(io::load_csv(folder / "predictions.csv").text("zip")[0], "02134");
   EXPECT_TRUE(mentions(run("csv_classifier --data shop.csv --target sort").output, {"no column 'sort'", "'kind'"}));
   EXPECT_EQ(run("csv_classifier --data shop.csv").status, 1);
 }

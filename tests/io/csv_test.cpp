@@ -86,10 +86,9 @@ TEST_F(Csv, EveryWayToSaveATableGivesTheSameOne) {
       "name , x , y \n ann, 1.5 ,\t-2\n\"bob\" , 1234.25, \ncy\u00A0, \"0.5\",4000\n",
       R"("name","x","y"
 "ann","1.5","-2"
-"","",""
 "bob","1234.25","NA"
 "cy","0.5","4000")",
-      "\n\nname,x,y\n\nann,1.5,-2\n  \n,,\nbob,1234.25,\ncy,0.5,4000\n,,\n\n",
+      "\n\nname,x,y\n\nann,1.5,-2\n  \nbob,1234.25,\ncy,0.5,4000\n,,\n\n",
       "name,x,y,,\nann,1.5,-2,,\nbob,1234.25,,,\ncy,0.5,4000\n",
       "name,x,y\nann,1.5,-2,\nbob,1234.25,,\ncy,0.5,4000,\n",
       ",name,x,y\n,ann,1.5,-2\n,bob,1234.25,\n,cy,0.5,4000\n",
@@ -117,6 +116,7 @@ TEST_F(Csv, EveryWayToSaveATableGivesTheSameOne) {
       "Sales of this March\nname x y\nann 1.5 -2\nbob 1234.25 NA\ncy 0.5 4000\n",
       "name,x,y\n,-,-\nann,1.5,-2\nbob,1234.25,\ncy,0.5,4000\n",
       "name  x        y\n----  -------  ----\nann   1.5      -2\nbob   1234.25  NA\ncy    0.5      4000\n",
+      "name,x,y\nann,1.5,-2\n,,\nbob,1234.25,\n\"\",\"\",\"\"\ncy,0.5,4000\n",
       "```csv\n" + clean + "```\n",
       "name,x,y\nann,1.5,-2\n# a remark\nbob,1234.25,\n# another,,\ncy,0.5,4000\n",
   };
@@ -155,6 +155,12 @@ TEST_F(Csv, TellsNamesThatAreNumbersFromData) {
                                                             {"\"0\",\"1\"\n5,6\n", {"0", "1"}},
                                                             {"#,Name,HP\n1,Ivy,45\n", {"#", "Name", "HP"}},
                                                             {"a,a,a.1,a\n1,2,3,4\n", {"a", "a.2", "a.1", "a.3"}},
+                                                            {",0\n0,1.5\n", {"0", "0.1"}},
+                                                            {",0,1\n0,1.5,2.5\n", {"0", "0.1", "1"}},
+                                                            {"land,2022,2021\nfr,5,6\n", {"land", "2022", "2021"}},
+                                                            {"\"a\" \"b\"\n\"1\" 5.5 \"x\"\n", {"0", "a", "b"}},
+                                                            {"a\tb\ngene\t5\t6\n", {"0", "a", "b"}},
+                                                            {"\"a\"\n\"1\" 5.5\n", {"0", "a"}},
                                                             {"#id,city\nx,Rome\n", {"#id", "city"}}};
   for (const auto& [text, names] : cases) {
     EXPECT_EQ(load(text).columns(), names) << text;
@@ -162,10 +168,21 @@ TEST_F(Csv, TellsNamesThatAreNumbersFromData) {
   }
 }
 
+TEST_F(Csv, WarnsWhereItFollowsCustom) {
+  const std::vector<std::pair<std::string, Names>> cases = {
+      {"score\n1\n\n4\n", {"empty rows", "line 3"}},
+      {"a\tb\n1.234\t2\n", {"'1.234'", "decimal"}},
+      {"n,size,k\nb,\",2\nc,6 in,3\nd,\",4\n", {"ditto", "line 2"}}};
+  for (const auto& [text, words] : cases) {
+    load(text);
+    EXPECT_TRUE(mentions(warnings, words)) << text;
+  }
+}
+
 TEST_F(Csv, ReadsSingleColumns) {
   EXPECT_TRUE(reads("Total price\n1.5\n\"\"\nNA\n2\n", doubles({{1.5}, {kNan}, {kNan}, {2}})));
   EXPECT_TRUE(reads("price\n1,5\n2\n3,25\n", doubles({{1.5}, {2}, {3.25}})));
-  for (const char* text : {"My report\nprice\n1.5\n3.25\n", "Report, 2024\n\n\"price, net\"\n1,5\n3,25\n"}) {
+  for (const char* text : {"My report\n\nprice\n1.5\n3.25\n", "Report, 2024\n\n\"price, net\"\n1,5\n3,25\n"}) {
     EXPECT_TRUE(reads(text, doubles({{1.5}, {3.25}})));
   }
   EXPECT_TRUE(reads("a,b\n1,\"x\ny\"\n3,4\n", doubles({{1}, {3}})));
@@ -214,6 +231,30 @@ TEST_F(Csv, AnAmbiguityNamesItsPlaceAndTheOptionThatSettlesIt) {
        {.pad_short_rows = true},
        doubles({{1, 2, kNan}, {3, 4, kNan}})},
       {"a,b\n1,2,3\n4,5,6\n", {"line 2", "column 3", "first_line"}, {.first_line = 2}, doubles({{1, 2, 3}, {4, 5, 6}})},
+      {"0,1\n1.5,2.5\n", {"line 1", "header"}, {.header = true}, doubles({{1.5, 2.5}})},
+      {"0,1,2\n10,20,30\n", {"line 1", "header"}, {.header = true}, doubles({{10, 20, 30}})},
+      {"id,400,410,420\nA,1,2,3\n", {"line 1", "header"}, {.header = true}, doubles({{1, 2, 3}})},
+      {"age\nunknown\n31\n",
+       {"line 1", "line 2", "first_line"},
+       {.first_line = 1, .missing = {"unknown"}},
+       doubles({{kNan}, {31}})},
+      {"name,age\n\nBo,old\nCy,4\nDi,5\n", {"line 3", "first_line"}, {.first_line = 3}, doubles({{4}, {5}})},
+      {"# of rooms,city\nthree,Paris\n2,Rome\n",
+       {"line 2", "first_line"},
+       {.first_line = 1, .missing = {"three"}},
+       doubles({{kNan}, {2}})},
+      {",city,age\nP,A,old\nQ,B,1\nR,C,2\nS,D,3\n",
+       {"line 2", "'age'"},
+       {.missing = {"old"}},
+       doubles({{kNan}, {1}, {2}, {3}})},
+      {"name,age\nAl,1\n\nBo,old\nCy,2\nDi,3\n",
+       {"line 4", "'age'"},
+       {.missing = {"old"}},
+       doubles({{1}, {kNan}, {2}, {3}})},
+      {"Ort\tLeute\nA\t1.234\nB\t12.500\nC\t999\n",
+       {"line 2", "decimal"},
+       {.usual_decimal = ','},
+       doubles({{1234}, {12500}, {999}})},
       {"0,1,2\n0.5,1.5,2.5\n", {"line 1", "header"}, {.header = true}, doubles({{0.5, 1.5, 2.5}})},
       {"a,b;c\nd,e;f\n", {"line 2", "delimiter"}, {.delimiter = ';'}, empty({1, 0}, {.dtype = float64})},
       {"\x83\x81,b\n1,2\n", {"line 1", "encoding"}, {.encoding = "SHIFT_JIS"}, doubles({{1, 2}})},
@@ -352,14 +393,19 @@ TEST_F(Csv, WrittenTextStaysTextInASpreadsheet) {
   io::Table table;
   table.set("=name", {"=1+1", "+x", "-x", "@SUM(A1)", " =x", "\t=x", "007", "true", "\u00E9"});
   EXPECT_EQ(saved(table),
-            "\xEF\xBB\xBF\"'=name\"\n\"'=1+1\"\n\"'+x\"\n\"'-x\"\n\"'@SUM(A1)\"\n\"' =x\"\n\"'\t=x\"\n"
+            "\xEF\xBB\xBF\"'=name\"\n\"'=1+1\"\n\"'+x\"\n\"'-x\"\n\"'@SUM(A1)\"\n\"' =x\"\n\"'\t'=x\"\n"
             "\"'007\"\n\"'true\"\n\"\u00E9\"\n");
+  for (const char* text : {"12%", "(5)", "1/2", "3-4", "10:30", "SEPT2", "5 Jan"}) {
+    io::Table one;
+    one.set("t", Names{text, "x;=1+1", "mayor2"});
+    EXPECT_EQ(saved(one), "t\n\"'"s + text + "\"\n\"x;'=1+1\"\nmayor2\n");
+  }
   EXPECT_TRUE(saved(table, {.for_spreadsheets = false}).starts_with("\"=name\"\n\"=1+1\"\n"));
 }
 
 TEST_F(Csv, WhatIsWrittenReadsBack) {
-  const Names texts = {"=1",     "'=1", "''",  "'",   "NA", "",  " a ",   "a;b\tc|d",
-                       "x\r\ny", "\"",  "# c", "1,5", "7",  "?", "sep=;", "\u00E9"};
+  const Names texts = {"=1",  "'=1", "''", "'", "NA",    "",     " a ",   "a;b\tc|d", "x\r\ny", "\"",
+                       "# c", "1,5", "7",  "?", "sep=;", "a;=1", "a,'-1", "12,-",     "x\n\"@", "\u00E9"};
   const std::vector<double> reals = {1.234, -0.0, 1e300, 5e-324, 0.1, kNan, INFINITY, 1234, 1.0 / 3};
   std::mt19937 random(1);
   for (int trial = 0; trial < 300 && !HasFailure(); ++trial) {
@@ -380,7 +426,8 @@ TEST_F(Csv, WhatIsWrittenReadsBack) {
     const io::SaveCsvOptions options{.delimiter = ",;\t ;"[trial % 5], .decimal = trial % 5 == 4 ? ',' : '.'};
     const std::string written = saved(table, options);
     SCOPED_TRACE(written);
-    const io::Table back = load(written);
+    io::Table back;
+    ASSERT_NO_THROW(back = load(written));
     ASSERT_EQ(back.columns(), table.columns());
     for (const std::string& name : table.columns()) {
       EXPECT_EQ(back.is_numeric(name), table.is_numeric(name));
