@@ -154,6 +154,11 @@ Step matmul1024() {
   return repeated([a = uniform({1024, 1024}), b = uniform({1024, 1024})] { return matmul(a, b); });
 }
 
+Step int64_product() {
+  const auto matrix = [] { return labels(100, 1500 * 1500).reshape({1500, 1500}); };
+  return repeated([a = matrix(), b = matrix()] { return matmul(a, b); });
+}
+
 std::vector<harness::Workload> in_both_forms(const std::vector<harness::Workload>& workloads) {
   std::vector<harness::Workload> both;
   for (const harness::Workload& workload : workloads) {
@@ -184,7 +189,8 @@ int main(int argc, char** argv) try {
                                                    {"tiny_gpt", tiny_gpt},
                                                    {"softmax_ce", softmax_ce},
                                                    {"infer_mlp", infer_mlp},
-                                                   {"matmul1024", matmul1024}}),
+                                                   {"matmul1024", matmul1024},
+                                                   {"int64_product", int64_product}}),
                        .wait = [] { synchronize(device()); }});
 } catch (const Error& error) {
   std::fprintf(stderr, "workloads: %s\n", error.what());

@@ -1,4 +1,4 @@
-set(REEL_FOLDERS core cpu gpu autograd optim graph io data nn runtime)
+set(REEL_FOLDERS core cpu gpu autograd optim graph io data nn ml runtime)
 set(REEL_BACK_ENDS cpu gpu)  # all of their headers are private
 
 # A header sits beside its source and is included as <reel/FOLDER/name.h>, through one link for each folder.

@@ -13,11 +13,13 @@
 #include <reel/core/ops/convolution.h>
 #include <reel/core/ops/creation.h>
 #include <reel/core/ops/distributions.h>
+#include <reel/core/ops/einsum.h>
 #include <reel/core/ops/embedding.h>
 #include <reel/core/ops/graph_convolution.h>
 #include <reel/core/ops/interpolation.h>
 #include <reel/core/ops/joining.h>
 #include <reel/core/ops/layout.h>
+#include <reel/core/ops/linalg.h>
 #include <reel/core/ops/losses.h>
 #include <reel/core/ops/math.h>
 #include <reel/core/ops/matrices.h>

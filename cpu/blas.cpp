@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <climits>
-#include <mutex>
 
 namespace reel::cpu {
 namespace {
@@ -22,32 +21,24 @@ Operand operand(const simd::Matrix<T>& matrix, std::int64_t rows, std::int64_t c
   return {CblasNoTrans, 0};
 }
 
-// Holds OpenBLAS to one thread. The system can swap one build for another under a finished program.
-class SerialBlas {
- public:
-  SerialBlas() {
-    if (openblas_get_parallel() == OPENBLAS_OPENMP) {
-      previous_ = omp_get_max_threads();  // that build asks OpenMP, whose setting belongs to this thread
-      omp_set_num_threads(1);
-    } else if (openblas_get_parallel() == OPENBLAS_SEQUENTIAL) {
-      static std::mutex mutex;  // that build is not safe across threads
-      lock_ = std::unique_lock(mutex);
-    } else if (openblas_get_num_threads() != 1) {
-      openblas_set_num_threads(1);
-    }
-  }
-  SerialBlas(const SerialBlas&) = delete;
-  SerialBlas& operator=(const SerialBlas&) = delete;
-  ~SerialBlas() {
-    if (previous_ != 0) omp_set_num_threads(previous_);
-  }
-
- private:
-  int previous_ = 0;
-  std::unique_lock<std::mutex> lock_;
-};
-
 }  // namespace
+
+// The system can swap one build of OpenBLAS for another under a finished program.
+BlasThreads::BlasThreads(int count) {
+  if (openblas_get_parallel() == OPENBLAS_OPENMP) {
+    previous_ = omp_get_max_threads();  // that build asks OpenMP, whose setting belongs to this thread
+    omp_set_num_threads(count);
+  } else if (openblas_get_parallel() == OPENBLAS_SEQUENTIAL) {
+    static std::mutex mutex;  // that build is not safe across threads
+    lock_ = std::unique_lock(mutex);
+  } else if (openblas_get_num_threads() != 1) {
+    openblas_set_num_threads(1);  // for the whole process, so never more
+  }
+}
+
+BlasThreads::~BlasThreads() {
+  if (previous_ != 0) omp_set_num_threads(previous_);
+}
 
 template <class T>
 bool blas_accepts(const simd::Product<T>& p) {
@@ -66,7 +57,7 @@ void blas_multiply(const simd::Product<T>& p) {
     gemm(CblasRowMajor, a.transpose, b.transpose, narrow(p.m), narrow(p.n), narrow(p.k), 1, p.a.data, narrow(a.leading),
          p.b.data, narrow(b.leading), 0, p.c.data, narrow(p.c.rows.stride));
   };
-  const SerialBlas serial;
+  const BlasThreads serial(1);
   if constexpr (std::is_same_v<T, float>) {
     call(cblas_sgemm);
   } else {

@@ -3,9 +3,23 @@
 
 #include <reel/cpu/simd/routines.h>
 
+#include <mutex>
 #include <string>
 
 namespace reel::cpu {
+
+/// Holds this thread's calls of OpenBLAS to so many threads, for a scope.
+class BlasThreads {
+ public:
+  explicit BlasThreads(int count);
+  BlasThreads(const BlasThreads&) = delete;
+  BlasThreads& operator=(const BlasThreads&) = delete;
+  ~BlasThreads();
+
+ private:
+  int previous_ = 0;
+  std::unique_lock<std::mutex> lock_;
+};
 
 /// Whether the sizes and strides are ones that BLAS can express. It answers others by printing and doing nothing.
 template <class T>

@@ -3,7 +3,7 @@ target_link_libraries(example_arguments PUBLIC reel::reel)
 reel_set_warnings(example_arguments)
 
 foreach(name IN ITEMS xor fizzbuzz mnist custom_op autoencoder pinn csv_classifier image_classifier
-                      sequences char_gru tiny_gpt)
+                      sequences char_gru tiny_gpt pca_least_squares)
   add_executable(example_${name} ${name}.cpp)
   target_link_libraries(example_${name} PRIVATE example_arguments)
   set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name})

@@ -15,7 +15,8 @@ namespace {
 
 void print_help(const Description& about) {
   std::cout << "Usage: " << about.name << " [OPTION...]\n\n" << about.summary << "\n\n";
-  std::cout << "  --epochs N     passes over the training data (default: " << about.epochs << ")\n";
+  if (about.epochs != 0)
+    std::cout << "  --epochs N     passes over the training data (default: " << about.epochs << ")\n";
   std::cout << "  --device NAME  where to train, such as cpu (default: auto, the best one present)\n";
   const auto line = [](const std::string& name, const char* value, const char* help) {
     std::cout << "  " << std::left << std::setw(14) << name + " " + value << ' ' << help << '\n';
@@ -58,7 +59,7 @@ std::optional<Arguments> parse(const std::vector<std::string>& words, const Desc
       return text;
     };
     if (option == "--help" || option == "-h") return std::nullopt;
-    if (option == "--epochs") {
+    if (option == "--epochs" && about.epochs != 0) {
       arguments.epochs = whole_number<std::int64_t>(option, value());
     } else if (option == "--seed") {
       reel::manual_seed(whole_number<std::uint64_t>(option, value()));

@@ -29,7 +29,7 @@ struct Option {
 struct Description {
   const char* name;
   const char* summary;
-  std::int64_t epochs;                ///< The default.
+  std::int64_t epochs;                ///< The default; 0 if the example has none.
   const char* data_help = nullptr;    ///< None if the example makes its own data.
   const char* output_help = nullptr;  ///< None if it saves nothing.
   const char* data_value = "FOLDER";

@@ -13,6 +13,7 @@
 #include <reel/graph/graph.h>
 #include <reel/graph/session.h>
 #include <reel/io/io.h>
+#include <reel/ml/ml.h>
 #include <reel/nn/nn.h>
 #include <reel/optim/optim.h>
 #include <reel/runtime/custom_op.h>

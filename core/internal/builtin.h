@@ -21,6 +21,7 @@ std::vector<Op> creation_ops();
 std::vector<Op> distribution_ops();
 std::vector<Op> fused_ops();
 std::vector<Op> joining_ops();
+std::vector<Op> linalg_ops();
 std::vector<Op> loss_ops();
 std::vector<Op> math_ops();
 std::vector<Op> matrix_ops();

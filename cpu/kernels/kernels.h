@@ -15,6 +15,7 @@ void register_convolution();
 void register_copies();
 void register_distributions();
 void register_fused();
+void register_linalg();
 void register_normalization();
 void register_pointwise();
 void register_pooling();
@@ -87,6 +88,13 @@ void generate(const Tensor& out, std::int64_t cost, const Make& make) {
       elements.copy_from(values, dtype_of<T>(), first, count);
     }
   });
+}
+
+/// Where one matrix of a batch begins, in elements from the first.
+inline std::int64_t batch_offset(const Tensor& x, std::int64_t batch) {
+  std::int64_t offset = 0;
+  for (int axis = x.ndim() - 3; axis >= 0; batch /= x.size(axis--)) offset += batch % x.size(axis) * x.strides()[axis];
+  return offset;
 }
 
 /// The value for axis 2 or 3 of an image, from an attribute that holds one number or {height, width}.

@@ -16,10 +16,21 @@ simd::Matrix<T> matrix_of(const Tensor& x) {
   return {data_of<T>(x), {size[-2] == 1 ? 1 : stride[-2]}, {size[-1] == 1 ? 1 : stride[-1]}};
 }
 
-std::int64_t batch_offset(const Tensor& x, std::int64_t batch) {
-  std::int64_t offset = 0;
-  for (int axis = x.ndim() - 3; axis >= 0; batch /= x.size(axis--)) offset += batch % x.size(axis) * x.strides()[axis];
-  return offset;
+// Each thread takes some of the longer side, in whole tiles of any width.
+template <class T>
+void multiply_integers(const simd::Product<T>& p) {
+  constexpr std::int64_t kShare = 96;
+  const bool by_rows = p.m >= p.n;
+  const std::int64_t length = std::max(p.m, p.n);
+  const std::int64_t work = std::max<std::int64_t>(kShare * std::min(p.m, p.n) * p.k, 1);
+  parallel_for(ceil_div(length, kShare), ceil_div(kProductGrain, work), [&](std::int64_t begin, std::int64_t end) {
+    const std::int64_t first = begin * kShare;
+    simd::Product<T> part = p;
+    (by_rows ? part.m : part.n) = std::min(end * kShare, length) - first;
+    (by_rows ? part.a : part.b).data += by_rows ? p.a.rows[first] : p.b.columns[first];
+    part.c.data += by_rows ? p.c.rows[first] : first;
+    std::get<simd::IntegerProduct<T>>(simd::loaded->integer_products)(part);
+  });
 }
 
 template <class T>
@@ -27,15 +38,7 @@ void multiply(const simd::Product<T>& p) {
   if constexpr (std::is_floating_point_v<T>) {
     gemm(p);
   } else {
-    for (std::int64_t i = 0; i < p.m; ++i) {
-      T* row = p.c.data + p.c.rows[i];
-      std::fill_n(row, p.n, 0);
-      for (std::int64_t step = 0; step < p.k; ++step) {
-        const T left = p.a.data[p.a.rows[i] + p.a.columns[step]];
-        const T* right = p.b.data + p.b.rows[step];
-        for (std::int64_t j = 0; j < p.n; ++j) row[j] = static_cast<T>(row[j] + left * right[j * p.b.columns.stride]);
-      }
-    }
+    multiply_integers(p);
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <tuple>
 #include <type_traits>
 #include <vector>
 
@@ -193,11 +194,17 @@ struct Routines {
   std::int64_t lanes;
 };
 
+/// c = a b, wrapping around, with no tables and `c`'s rows flat.
+template <class T>
+using IntegerProduct = void (*)(const Product<T>& product);
+
 struct Table {
   std::string target;
   std::vector<PointwiseLoops> pointwise;
   Routines<float> float32;
   Routines<double> float64;
+  std::tuple<IntegerProduct<std::uint8_t>, IntegerProduct<std::uint32_t>, IntegerProduct<std::uint64_t>>
+      integer_products;
 };
 
 /// Picks the best target that the processor has and REEL_SIMD allows.
@@ -218,6 +225,7 @@ const Routines<T>& routines() {
 void add_attention(Table& table);
 void add_cells(Table& table);
 void add_folds(Table& table);
+void add_integer_products(Table& table);
 void add_normalization(Table& table);
 void add_pointwise(Table& table);
 void add_pooling(Table& table);

@@ -4,19 +4,23 @@
 namespace reel::gpu {
 namespace {
 
+char* host_address(const Tensor& x) {
+  const Buffer place = buffer_of(x);
+  return static_cast<char*>(place.handle) + place.offset;
+}
+
 // Both tensors are without gaps, and have their axes in the same order.
 void transfer(const KernelCall& call) {
   const Tensor& from = call.input(0);
   const Tensor& to = call.outputs[0];
   const std::size_t bytes = to.numel() * size_of(to.dtype());
   if (to.device().is_cpu()) {
-    queue_of(from.device()).download(to.impl().storage->handle, buffer_of(from), bytes);
+    queue_of(from.device()).download(host_address(to), buffer_of(from), bytes);
     return;
   }
   Queue& queue = queue_of(call);
   queue.expect_supported(to.dtype());
-  const Buffer source = buffer_of(from);
-  queue.upload(buffer_of(to), static_cast<const char*>(source.handle) + source.offset, bytes);
+  queue.upload(buffer_of(to), host_address(from), bytes);
 }
 
 void empty(const KernelCall& call) { queue_of(call).expect_supported(call.outputs[0].dtype()); }

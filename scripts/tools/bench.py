@@ -39,6 +39,17 @@ class Library:
             return (time.perf_counter() - start) * 1e6
 
 
+@dataclass(frozen=True)
+class NumPy:
+    """The peer for int64_product, in libtorch's environment."""
+
+    python: Path
+    script: Path
+
+    def microseconds(self, _name: str, _threads: int) -> float:
+        return float(subprocess.check_output([self.python, self.script], text=True))
+
+
 def install_libtorch(prefix: Path) -> str:
     """Makes a conda environment with libtorch unless it is there, and returns the name of its exact build."""
     record = "conda-meta/pytorch-cpu-*.json"
@@ -48,7 +59,7 @@ def install_libtorch(prefix: Path) -> str:
             sys.exit("libtorch comes from conda-forge: put micromamba, mamba or conda on the PATH.")
         print(f"Installing libtorch into {prefix}", file=sys.stderr)
         command = [conda, "create", "--yes", "--prefix", str(prefix), "--override-channels", "--channel", "conda-forge"]
-        subprocess.run([*command, "pytorch-cpu"], stdout=sys.stderr, check=True)
+        subprocess.run([*command, "pytorch-cpu", "numpy"], stdout=sys.stderr, check=True)
     return next(prefix.glob(record)).stem
 
 
@@ -121,6 +132,7 @@ def main(root: Path, build: Path, cache: Path, arguments: list[str]) -> int:
     reel_flags = [f"-I{build}/include", f"-L{build}", "-lreel"]
     reel = Library(build / "benchmarks/workloads", root / "tests/api/xor.cpp", reel_flags)
     libtorch = prepare_libtorch(root, cache)
+    numpy = NumPy(cache / "libtorch/bin/python", root / "benchmarks/peer/numpy_int64_product.py")
     threads = options.threads
     print(reel.describe(threads), libtorch.describe(threads), sep="\n")
     print(f"Rounds: {options.rounds}. Times are the best round's; the range is that of each round's own speed-up.\n")
@@ -130,6 +142,10 @@ def main(root: Path, build: Path, cache: Path, arguments: list[str]) -> int:
     held = []
     against_eager = {}
     for name in options.names or targets:
+        if name == "int64_product":
+            pairs = [(reel.microseconds(name, threads), numpy.microseconds(name, 1)) for _ in range(options.rounds)]
+            held.append(report(f"{name}, NumPy", pairs, targets[name] if threads == 1 else None))
+            continue
         runs = [(reel, name), (libtorch, name)] + ([] if name == "compile_xor" else [(reel, f"{name}/captured")])
         rounds = [[library.microseconds(run, threads) for library, run in runs] for _ in range(options.rounds)]
         held.append(report(name, [(times[0], times[1]) for times in rounds], targets[name] if threads == 1 else None))

@@ -23,7 +23,7 @@ LAYERS: dict[str, set[str]] = {
     "data": {"core", "graph", "io"},
     "nn": {"core", "autograd", "optim", "graph", "io", "data"},
 }
-LAYERS["runtime"] = set(LAYERS)
+LAYERS["runtime"] = set(LAYERS) | {"ml"}
 BACK_ENDS = {"cpu", "gpu", "cuda", "opencl"}
 # These see the rest only as a user does. Tests may include anything.
 OUTER_PARTS = {"ml", "plot", "distributed", "capi", "repl"}

@@ -62,6 +62,15 @@ TEST_F(Examples, EachExplainsItsOptions) {
   }
 }
 
+TEST_F(Examples, PrincipalComponentsGeneraliseBetter) {
+  const Result result = run("pca_least_squares");
+  ASSERT_EQ(result.status, 0) << result.output;
+  EXPECT_EQ(result.number_after("variance: "), 3);
+  EXPECT_LT(result.number_after("on the components: "), 0.6);
+  EXPECT_GT(result.number_after("on all sensors: "), 0.7);
+  EXPECT_EQ(run("pca_least_squares --epochs 2").status, 2);
+}
+
 TEST_F(Examples, CustomOpsRunEagerlyInASessionAndCaptured) {
   const Result result = run("custom_op");
   ASSERT_EQ(result.status, 0) << result.output;

@@ -14,7 +14,7 @@ endfunction()
 
 file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/table.csv" "name;x;y\nann;1,5;2\nbob;;4\n")
 foreach(route IN ITEMS find_package pkg_config)
-  foreach(program IN ITEMS tensors xor own_loop graph)
+  foreach(program IN ITEMS tensors science xor own_loop graph)
     add_installed_test(${route}.${program} "${scratch}/${route}/${program}")
   endforeach()
   add_installed_test(${route}.files "${scratch}/${route}/files" "${CMAKE_CURRENT_BINARY_DIR}/table.csv")

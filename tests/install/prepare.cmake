@@ -5,7 +5,7 @@ function(run)
   execute_process(COMMAND ${ARGN} COMMAND_ERROR_IS_FATAL ANY)
 endfunction()
 
-set(programs tensors xor own_loop graph mnist files)
+set(programs tensors science xor own_loop graph mnist files)
 set(api "${CMAKE_CURRENT_LIST_DIR}/../api")
 set(prefix "${SCRATCH}/moved prefix")
 

@@ -161,6 +161,10 @@ TEST_P(OpInGraphs, CapturedWithGradients) {
       EXPECT_TRUE(throws<NoDataError>([&] { step(each.draw(0).inputs()); }, {"cannot read", "captured at"}));
       return;
     }
+    if (row.runs_on_host && !test_device().is_cpu()) {
+      EXPECT_TRUE(throws<ValueError>([&] { step(each.draw(0).inputs()); }, {"through the host", "captured at"}));
+      return;
+    }
     for (const std::uint64_t number : {0, 1, 2, 3, 4}) {
       const Trial eager = each.draw(number);
       const Trial trial = each.draw(number);

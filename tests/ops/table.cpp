@@ -121,6 +121,7 @@ const Table& op_table() {
     add_ordering_rows(all);
     add_creation_rows(all);
     add_product_rows(all);
+    add_algebra_rows(all);
     add_network_rows(all);
     add_loss_rows(all);
     add_fused_rows(all);

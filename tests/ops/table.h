@@ -115,6 +115,7 @@ struct Row {
   Accuracy accuracy = {};
   bool is_differentiable = true;
   bool needs_values = false;
+  bool runs_on_host = false;  ///< So that `capture` refuses it on a GPU.
 
   /// The ops of the catalogue that the row's forward or backward runs. By default, the one that the first word of
   /// its name names, if any.
@@ -149,6 +150,7 @@ void add_reduction_rows(Table& table);
 void add_shaping_rows(Table& table);
 void add_arranging_rows(Table& table);
 void add_ordering_rows(Table& table);
+void add_algebra_rows(Table& table);
 void add_creation_rows(Table& table);
 void add_product_rows(Table& table);
 void add_network_rows(Table& table);

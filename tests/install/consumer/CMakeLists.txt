@@ -5,7 +5,7 @@ project(consumer LANGUAGES CXX)
 find_package(reel 0.1 REQUIRED)
 link_libraries(reel::reel)
 
-foreach(program IN ITEMS tensors xor own_loop graph mnist files)
+foreach(program IN ITEMS tensors science xor own_loop graph mnist files)
   add_executable(${program} ../../api/${program}.cpp)
 endforeach()
 add_executable(mapped_libraries mapped_libraries.cpp)
