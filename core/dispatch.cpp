@@ -1,5 +1,6 @@
 #include <reel/core/dispatch.h>
 
+#include <reel/core/autocast.h>
 #include <reel/core/internal/aliasing.h>
 #include <reel/core/internal/allocator.h>
 #include <reel/core/internal/builtin.h>
@@ -164,6 +165,12 @@ std::vector<Tensor> handles(Inputs inputs) {
   return result;
 }
 
+// An op's parts keep the precision that its kernel would have.
+Outputs decomposed(const Call& call) {
+  const Autocast exact(std::nullopt);
+  return call.op.decompose(call);
+}
+
 // Makes results that other ops computed this call's own.
 void adopt(const Call& call, const Outputs& results, Outputs& out) {
   for (int i = 0; i < out.size(); ++i) {
@@ -193,7 +200,7 @@ void run_indirectly(const Kernel& kernel, const Call& call, Outputs& out, Device
   const NoGrad no_grad;
   if (kernel.run == nullptr) {
     if (call.op.decompose == nullptr) fail<DeviceError>(call.op.name, ": there is no kernel for ", device);
-    adopt(call, call.op.decompose(call), out);
+    adopt(call, decomposed(call), out);
     return;
   }
   std::vector<Tensor> inputs = handles(call.inputs);
@@ -256,7 +263,7 @@ void run_recorded(const Call& call, Outputs& out, Device device) {
   bool differentiable = false;
   for (int i = 0; i < out.size(); ++i) differentiable |= detail::is_differentiable(call.op, out, i);
   if (differentiable && call.op.gradient == nullptr && call.op.decompose != nullptr) {
-    const Outputs results = call.op.decompose(call);
+    const Outputs results = decomposed(call);
     for (int i = 0; i < out.size(); ++i) out[i] = results[i].to(out[i].dtype());
     return;
   }

@@ -81,6 +81,7 @@ class Composed {
   Tensor by_head(const Tensor& x) const { return x.transpose(1, 2).to(detail::widened(dtype_)); }
   Tensor by_position(const Tensor& x) const { return x.transpose(1, 2).to(dtype_); }
 
+  Autocast exact_{std::nullopt};  // scores overflow float16
   DType dtype_;
   double scale_;
   Tensor query_;

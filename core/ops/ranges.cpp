@@ -17,8 +17,13 @@ Tensor checked(const char* who, const Tensor& values, Dim size, bool are_lengths
     fail<DTypeError>(who, ": the ", are_lengths ? "lengths " : "indices ", values.shape(),
                      " must be integers, but are ", values.dtype(), "; convert them with to(int64)");
   }
-  return apply(detail::op<"check_range">(), {detail::broadcast_positions(who, {values}, device)[0]},
-               {size, are_lengths});
+  try {
+    return apply(detail::op<"check_range">(), {detail::broadcast_positions(who, {values}, device)[0]},
+                 {size, are_lengths});
+  } catch (IndexError& error) {
+    error.add_context(message("in ", who));
+    throw;
+  }
 }
 
 }  // namespace

@@ -20,10 +20,18 @@ void expect_sequences(const char* who, const Shape& shape) {
   if (shape.size() != 3) fail<ShapeError>(who, ": each input must be [N, length, features], but one is ", shape);
 }
 
+bool is_lengths(const Tensor& mask) { return mask.defined() && !is_floating(mask.dtype()) && mask.dtype() != bool_; }
+
 // As it broadcasts to the scores [N, heads, L, S].
 Tensor mask_for_scores(const Tensor& mask, const Tensor& key) {
   if (!mask.defined()) return mask;
-  if (is_floating(mask.dtype()) || mask.dtype() == bool_) return mask.ndim() == 3 ? mask.unsqueeze(1) : mask;
+  if (!is_lengths(mask)) {
+    if (mask.ndim() == 2) {
+      fail<ShapeError>(kWho, ": the mask ", mask.shape(),
+                       " could be for queries or for samples\n  give it as [1, L, S] or [N, 1, S]");
+    }
+    return mask.ndim() == 3 ? mask.unsqueeze(1) : mask;
+  }
   const Dim samples = key.shape()[0];
   if (mask.shape() != Shape{samples}) {
     fail<ShapeError>(kWho, ": integers are taken as lengths, which must be ", Shape{samples}, ", but are ",
@@ -109,10 +117,15 @@ Tensor MultiHeadAttention::attend(const Tensor& query, const Tensor& key, const 
     fail<ShapeError>(kWho, ": the query ", query.shape(), ", key ", key.shape(), " and value ", value.shape(),
                      " must have as many samples, and the last two one length");
   }
-  const Tensor heads[] = {heads_of(0, query), heads_of(1, key), heads_of(2, value)};
+  const Tensor seen = mask_for_scores(mask, key);
+  // Padding may hold anything, and a weight of 0 would not stop a NaN.
+  const auto cleared = [&](const Tensor& x) { return is_lengths(mask) ? where(seen.squeeze(1).transpose(), x, 0) : x; };
+  const Tensor keys = cleared(key);
+  const Tensor heads[] = {heads_of(0, query), heads_of(1, keys),
+                          heads_of(2, value.is_same(key) ? keys : cleared(value))};
   const Tensor mixed = scaled_dot_product_attention(
       heads[0], heads[1], heads[2],
-      {.mask = mask_for_scores(mask, key), .dropout = training() ? options_.dropout : 0, .causal = options_.causal});
+      {.mask = seen, .dropout = training() ? options_.dropout : 0, .causal = options_.causal});
   return (*output_)(mixed.transpose(1, 2).flatten(2));
 }
 

@@ -1,6 +1,6 @@
 // Both layers take a mask as their last input, which says what each query may see. It is one of:
 //  - integer lengths [N] of the keys;
-//  - bool [L, S], [N, L, S] or [N, heads, L, S], true where a query may see a key. Axes of size 1 broadcast;
+//  - bool [N, L, S] or [N, heads, L, S], true where a query may see a key. Axes of size 1 broadcast;
 //  - floating-point in those shapes, which is added to the scores.
 #pragma once
 

@@ -10,7 +10,7 @@
 namespace reel::nn {
 
 /// Adds its input to what its layers make of it: `Residual{Dense(64), ReLU(), Dense(64)}`. They are named "body.0",
-/// "body.1", ... Several inputs go to the first layer, and the first input is the one that is added.
+/// "body.1", ... Several inputs are shared as in a Sequential, and the first is the one that is added.
 class Residual : public Layer {
  public:
   template <std::derived_from<Layer> First, std::derived_from<Layer>... Rest>

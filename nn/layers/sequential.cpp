@@ -1,16 +1,56 @@
 #include <reel/nn/layers/sequential.h>
 
 #include <reel/core/internal/fail.h>
+#include <reel/nn/internal/blueprint.h>
 #include <reel/nn/internal/run.h>
 #include <reel/nn/layers/activations.h>
+#include <reel/nn/layers/attention.h>
 #include <reel/nn/layers/convolution.h>
 #include <reel/nn/layers/dense.h>
+#include <reel/nn/layers/graph_convolution.h>
+#include <reel/nn/layers/recurrent.h>
+#include <reel/nn/layers/residual.h>
 
+#include <algorithm>
 #include <typeinfo>
 
 namespace reel::nn {
 
 using detail::Run;
+
+namespace {
+
+template <class... Kinds>
+bool is_one_of(const Layer& layer) {
+  return (... || (dynamic_cast<const Kinds*>(&layer) != nullptr));
+}
+
+// A user's layer at the start gives all inputs a meaning of its own.
+bool starts_with_own_layer(const Layer& layer) {
+  const std::vector<detail::Child>& children = layer.layer_state().children;
+  if (is_one_of<Sequential, Residual>(layer)) return !children.empty() && starts_with_own_layer(*children[0].layer);
+  const auto is_its_type = [&](const detail::BuiltInLayer& known) { return *known.type == typeid(layer); };
+  return typeid(layer) != typeid(Lambda) && std::ranges::none_of(detail::built_in_layers(), is_its_type);
+}
+
+// Whether its inputs after the first are lengths, a mask or edges, which hold for every such layer of a model.
+bool takes_context(const Layer& layer) {
+  if (is_one_of<Recurrent, MultiHeadAttention, TransformerBlock, GraphConv>(layer)) return true;
+  const std::vector<detail::Child>& children = layer.layer_state().children;
+  if (!is_one_of<Sequential, Residual>(layer) || children.empty()) return false;
+  if (takes_context(*children[0].layer)) return true;
+  return !is_one_of<Residual>(layer) && !starts_with_own_layer(layer) &&
+         std::ranges::any_of(children, [](const detail::Child& child) { return takes_context(*child.layer); });
+}
+
+// Runs all layers but the last, and returns that one's inputs.
+std::vector<Tensor> inputs_of_last(const Sequential& model, std::vector<Tensor> inputs) {
+  const auto inputs_of = [&](const Layer& layer) { return takes_context(layer) ? inputs : std::vector{inputs[0]}; };
+  for (std::int64_t i = 0; i + 1 < model.size(); ++i) inputs[0] = model[i](inputs_of(model[i]));
+  return inputs_of(model[-1]);
+}
+
+}  // namespace
 
 Sequential::Sequential() { declare_static(); }
 Sequential::Sequential(Sequential&& other) noexcept = default;
@@ -49,6 +89,7 @@ Tensor Sequential::forward(const Tensor& x) { return run_steps(0, steps_.size(),
 
 Tensor Sequential::forward(const std::vector<Tensor>& inputs) {
   if (steps_.empty()) fail<ValueError>("Sequential: there is no layer to take ", inputs.size(), " inputs");
+  if (inputs.size() > 1 && takes_context(*this)) return (*steps_.back().layer)(inputs_of_last(*this, inputs));
   return run_steps(1, steps_.size(), (*steps_.front().layer)(inputs));
 }
 
@@ -57,6 +98,7 @@ TensorDict Sequential::forward_all(const std::vector<Tensor>& inputs) {
   if (typeid(*this) != typeid(Sequential) || steps_.empty()) return Layer::forward_all(inputs);
   const std::size_t last = steps_.size() - 1;
   if (last == 0) return steps_[0].layer->call_all(inputs);
+  if (inputs.size() > 1 && takes_context(*this)) return steps_[last].layer->call_all(inputs_of_last(*this, inputs));
   if (steps_[last - 1].with_relu != nullptr) return Layer::forward_all(inputs);
   return steps_[last].layer->call_all(inputs.size() == 1 ? run_steps(0, last, inputs[0])
                                                          : run_steps(1, last, (*steps_[0].layer)(inputs)));

@@ -12,7 +12,8 @@
 namespace reel::nn {
 
 /// Layers that run one after another: `Sequential model{Dense(8), Tanh(), Dense(1)}`. They are named "0", "1", ...
-/// Several inputs go to the first layer, and the last may have several outputs.
+/// Inputs after the first, such as lengths, a mask or edges, go to each recurrent, attention or graph layer; if the
+/// first layer is your own, all go to it alone. The last layer may have several outputs.
 class Sequential : public Layer {
  public:
   Sequential();

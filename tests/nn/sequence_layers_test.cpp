@@ -14,7 +14,7 @@ TEST(Embedding, KeepsItsPaddingRowAtZeroAndNamesABadId) {
   EXPECT_TRUE(near(y[{0, 1}], zeros({2})));
   sum(y).backward();
   EXPECT_TRUE(near(table.weight().grad(), tensor({{0., 0.}, {2., 2.}, {0., 0.}, {0., 0.}})));
-  EXPECT_TRUE(throws<IndexError>([&] { table(tensor({2, 41})); }, {"index 41", "size 4", "Embedding"}));
+  EXPECT_TRUE(throws<IndexError>([&] { table(tensor({2, 41})); }, {"index 41", "size 4", "in embedding", "Embedding"}));
   EXPECT_TRUE(throws<IndexError>([&] { table(tensor({-1})); }, {"index -1"}));
   EXPECT_TRUE(throws<ValueError>([] { (void)Embedding(4, 2, {.padding_index = 4}); }, {"padding_index 4"}));
   EXPECT_TRUE(throws<ShapeError>([] { PositionEmbedding(3)(ones({1, 4, 2})); }, {"at most 3", "[1, 4, 2]"}));
@@ -118,6 +118,39 @@ TEST(Attention, AFullyMaskedRowGivesZerosAndFiniteGradients) {
       EXPECT_TRUE(all(isfinite(first + autograd::grad(sum(square(first)), {x})[0])).item<bool>());
     }
   }
+}
+
+TEST(Attention, KeepsItsScoresWideUnderAutocast) {
+  const Tensor x = full({1, 2, 64}, 40.0).requires_grad_();
+  const Autocast narrow(float16);
+  for (const double dropped : {0.0, 1e-9}) {
+    const Tensor y = scaled_dot_product_attention(x, x, x, {.dropout = dropped});
+    EXPECT_TRUE(near(y, x, 1e-3));
+    EXPECT_TRUE(near(autograd::grad(sum(y), {x}, {.create_graph = true})[0], ones_like(x), 1e-3));
+  }
+}
+
+TEST(Sequential, GivesLengthsMasksAndEdgesToEveryLayerThatTakesThem) {
+  Sequential words{Embedding(5, 4), Residual{Dense(4), GRU(2, {.bidirectional = true})}, TransformerBlock(2, 3),
+                   Sequential{TransformerBlock(2, 3), LSTM(2, {.return_sequences = false})}, Dense(2)};
+  const Tensor alone = words.eval()(tensor({{1, 2}}));
+  EXPECT_TRUE(near(words({tensor({{1, 2, 3, 4}}), tensor({2})}), alone));
+  EXPECT_TRUE(near(words.predict({tensor({{1, 2, 0}}), tensor({2})}), alone));
+
+  Sequential blocks{TransformerBlock(2, 3), TransformerBlock(2, 3)};
+  const Tensor x = randn({1, 2, 4});
+  blocks.eval();
+  EXPECT_TRUE(near(blocks({cat({x, full({1, 1, 4}, NAN)}, 1), tensor({2})}).narrow(1, 0, 2), blocks(x)));
+  EXPECT_TRUE(throws<ShapeError>([&] { blocks({x, ones({2, 2})}); }, {"[1, L, S]", "[N, 1, S]"}));
+
+  Sequential network{GraphConv(3), ReLU(), GraphConv(2)};
+  const Tensor edges = tensor({{0, 1}, {1, 0}});
+  const Tensor y = network({x[0], edges});
+  EXPECT_TRUE(near(y, network[2]({relu(network[0]({x[0], edges})), edges})));
+
+  Sequential own{TwoInputs(), GRU(2)};
+  EXPECT_EQ(own({tensor({0, 1}), ones({1, 2, 3})}).shape(), (Shape{1, 2, 2}));
+  EXPECT_TRUE(throws<ValueError>([&] { Sequential{Dense(1), ReLU()}({x, x}); }, {"2 inputs"}));
 }
 
 TEST(Attention, DropsWeightsAndTakesAScale) {
