@@ -18,6 +18,7 @@ include(cmake/Gpu.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Data.cmake)
 include(cmake/Files.cmake)
+include(cmake/Onnx.cmake)
 include(cmake/Install.cmake)
 
 if(BUILD_TESTING AND PROJECT_IS_TOP_LEVEL)

@@ -11,6 +11,7 @@ add_library(reel::reel ALIAS reel)
 function(reel_add_folder folder)
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${folder}" "${REEL_INCLUDE_DIR}/reel/${folder}" SYMBOLIC)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cpp")
+  list(FILTER sources EXCLUDE REGEX "/io/internal/onnx/[^/]*$")  # see Onnx.cmake
   target_sources(reel PRIVATE ${sources})
 endfunction()
 foreach(folder IN LISTS REEL_FOLDERS)

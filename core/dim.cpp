@@ -95,6 +95,8 @@ Dim detail::multiply_dims(Dim a, Dim b) {
       Factors factors;
       std::ranges::merge(left, right, std::back_inserter(factors));
       product[factors] = checked_sum(product[factors], checked_product(left_coefficient, right_coefficient));
+      // A few products in a file could otherwise fill the memory.
+      if (product.size() * factors.size() > 4096) fail<ShapeError>("a product of symbolic sizes has too many terms");
     }
   }
   return DimAlgebra::intern(product);

@@ -37,3 +37,9 @@ foreach(program IN LISTS programs)
   run("${COMPILER}" -std=c++20 "${api}/${program}.cpp" ${flags} "-Wl,-rpath,${prefix}/${LIBDIR}"
       -o "${SCRATCH}/pkg_config/${program}")
 endforeach()
+if(EXISTS "${prefix}/${LIBDIR}/pkgconfig/reel-onnx.pc")
+  execute_process(COMMAND pkg-config --cflags --libs reel-onnx OUTPUT_VARIABLE onnx_flags COMMAND_ERROR_IS_FATAL ANY)
+  separate_arguments(flags UNIX_COMMAND "${FLAGS} ${onnx_flags}")
+  run("${COMPILER}" -std=c++20 "${api}/onnx_run.cpp" ${flags} "-Wl,-rpath,${prefix}/${LIBDIR}"
+      -o "${SCRATCH}/pkg_config/onnx_run")
+endif()

@@ -9,6 +9,10 @@ foreach(program IN ITEMS tensors science xor own_loop graph mnist files)
   add_executable(${program} ../../api/${program}.cpp)
 endforeach()
 add_executable(mapped_libraries mapped_libraries.cpp)
+if(TARGET reel::onnx)
+  add_executable(onnx_run ../../api/onnx_run.cpp)
+  target_link_libraries(onnx_run PRIVATE reel::onnx)
+endif()
 
 # Each installed header must compile by itself.
 get_target_property(include_folder reel::reel INTERFACE_INCLUDE_DIRECTORIES)

@@ -1,0 +1,15 @@
+if(NOT TARGET reel::onnx)
+  return()
+endif()
+reel_add_tests(onnx)
+target_link_libraries(test_onnx PRIVATE reel::onnx op_table)
+
+set(cases "${CMAKE_CURRENT_BINARY_DIR}/cases")
+set_source_files_properties(conformance_test.cpp PROPERTIES COMPILE_DEFINITIONS "REEL_ONNX_CASES=\"${cases}\"")
+add_test(NAME onnx.unpack COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${cases}" -P "${CMAKE_CURRENT_SOURCE_DIR}/unpack.cmake")
+set_tests_properties(onnx.unpack PROPERTIES FIXTURES_SETUP onnx_cases)
+set(environment REEL_OFFLINE=1 OMP_WAIT_POLICY=passive)
+if(IS_DIRECTORY /dev/shm)
+  list(APPEND environment TMPDIR=/dev/shm)  # each of the thousands of files is synced, which is slow on a disk
+endif()
+set_tests_properties(onnx PROPERTIES FIXTURES_REQUIRED onnx_cases ENVIRONMENT "${environment}")
