@@ -3,6 +3,7 @@
 Usage: pytorch_workloads.py DEVICE [NAME...]
 
 Prints "NAME MICROSECONDS" for one step of each named workload. With no name, it describes PyTorch and the device.
+NAME/captured replays a training step as a CUDA graph; on the CPU it is the eager step again.
 """
 
 import itertools
@@ -15,6 +16,7 @@ import torch
 from torch import nn
 
 Step = Callable[[], object]
+MAKING = {"captured": False}  # of the workload that is being made
 
 
 def training(
@@ -25,13 +27,33 @@ def training(
     # Eight batches in rotation, so that no model memorises its input and drives gradients to zero.
     batches = itertools.cycle([[part.to(DEVICE) for part in draw()] for _ in range(8)])
 
-    def step() -> None:
-        x, y = next(batches)
+    def train(x: torch.Tensor, y: torch.Tensor) -> None:
         optimizer.zero_grad()
         nn.functional.cross_entropy(model(x), y).backward()
         optimizer.step()
 
-    return step
+    if not (MAKING["captured"] and DEVICE.type == "cuda"):
+        return lambda: train(*next(batches))
+
+    for group in optimizer.param_groups:
+        group["capturable"] = True
+    fixed = [part.clone() for part in next(batches)]
+    torch.cuda.synchronize(DEVICE)
+    with torch.cuda.stream(torch.cuda.Stream(DEVICE)):  # the warm-up must not be on the default stream
+        for _ in range(3):
+            train(*fixed)
+    torch.cuda.synchronize(DEVICE)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        train(*fixed)
+
+    def replay() -> None:
+        for place, part in zip(fixed, next(batches), strict=True):
+            place.copy_(part)
+        graph.replay()
+
+    replay.__dict__["owners"] = (model, optimizer)  # of the memory that the graph works on
+    return replay
 
 
 def classifier(model: nn.Module, optimizer: torch.optim.Optimizer, shape: tuple[int, ...]) -> Step:
@@ -136,19 +158,22 @@ def median_microseconds(step: Step) -> float:
 
 
 def main(names: list[str]) -> None:
+    if DEVICE.type == "cuda":
+        torch.cuda.set_device(DEVICE.index or 0)
     torch.set_num_threads(1)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False  # so that both libraries compute in float32
     if not names:
         hardware = torch.cuda.get_device_name(DEVICE) if DEVICE.type == "cuda" else "the CPU"
-        print(f"PyTorch {torch.__version__}: {hardware}, eager, without TF32")
+        print(f"PyTorch {torch.__version__}: {hardware}, without TF32")
     for name in names:
         torch.manual_seed(0)
-        print(f"{name} {median_microseconds(WORKLOADS[name]()):.4f}")
+        MAKING["captured"] = name.endswith("/captured")
+        print(f"{name} {median_microseconds(WORKLOADS[name.removesuffix('/captured')]()):.4f}")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2 or not WORKLOADS.keys() >= set(sys.argv[2:]):
+    if len(sys.argv) < 2 or not WORKLOADS.keys() >= {name.removesuffix("/captured") for name in sys.argv[2:]}:
         sys.exit(f"{__doc__}Workloads: {' '.join(WORKLOADS)}")
     DEVICE = torch.device(sys.argv[1])
     main(sys.argv[2:])

@@ -243,8 +243,11 @@ EinsumPath search(const Network& network) {
     trees[0].improve(trees[0].root(), kMostOperandsForBestOrder);
     return trees[0].path();
   }
-  for (int trial = 1; trial < kTrials; ++trial) trees.emplace_back(network, trial % 4 * 0.5, trial / 4 * 0.5, random);
-  std::ranges::stable_sort(trees, {}, &Tree::cost);
+  for (int trial = 1; trial < kTrials; ++trial) {
+    const int round = trial / 4;  // each tries four appetites, with more noise than the last
+    trees.emplace_back(network, trial % 4 * 0.5, round * 0.5, random);
+  }
+  std::ranges::partial_sort(trees, trees.begin() + kFinalists, {}, &Tree::cost);
   trees.erase(trees.begin() + kFinalists, trees.end());
   for (Tree& tree : trees) tree.improve_all(kPartLeaves);
   return std::ranges::min_element(trees, {}, &Tree::cost)->path();

@@ -26,7 +26,7 @@ Tensor samples_to_use(const std::string& who, const Tensor& x, Dim columns, DTyp
 
 const Tensor& fitted(const std::string& who, const Tensor& learnt) {
   if (!learnt.defined()) throw ValueError(who + ": has not been fitted; call fit first");
-  return learnt;
+  return learnt;  // NOLINT(bugprone-return-const-ref-from-parameter): always a member
 }
 
 }  // namespace reel::ml::detail

@@ -109,8 +109,8 @@ TEST_F(OnDevice, FusedChainsRoundEachStep) {
 }
 
 TEST_F(OnDevice, FusedChainsOfTheGreatestLengthShareAKernelAndWriteInPlace) {
-  std::vector<Tensor> inputs;
-  for (int i = 0; i < detail::kMostFusedInputs; ++i) inputs.push_back(rand({3, 4}).to(device));
+  std::vector<Tensor> inputs(detail::kMostFusedInputs);
+  for (Tensor& input : inputs) input = rand({3, 4}).to(device);
   const std::vector<TensorRef> refs(inputs.begin(), inputs.end());
   std::int64_t compilations = 0;
   for (const char* op : {"add", "sub"}) {
