@@ -13,7 +13,15 @@ namespace {
 
 using detail::fitted;
 
-// Distances come from products, which lose digits far from the origin. So all of these take centered samples.
+// Distances come from products, which lose digits far from the origin. So all of these take centered samples,
+// in float64 if the device has it.
+Tensor widest(const Tensor& x) {
+  try {
+    return x.to(float64);
+  } catch (const DTypeError&) {
+    return x;
+  }
+}
 
 // The squared distances, less each sample's own squared length.
 Tensor scores_of(const Tensor& x, const Tensor& centers) {
@@ -109,14 +117,14 @@ KMeans::KMeans(KMeansOptions options) : options_(std::move(options)) {
 
 KMeans& KMeans::fit(const Tensor& x) {
   const Tensor given = detail::samples_to_fit("KMeans", x, options_.clusters);
-  const Tensor origin = mean(given, 0);
+  const Tensor origin = widest(mean(given, 0));
   const Tensor samples = given - origin;
   Tensor start;
   if (options_.init.defined()) {
     const Shape wanted = {options_.clusters, x.size(1)};
     if (options_.init.shape() != wanted)
       throw ShapeError("KMeans: init must be " + to_string(wanted) + ", but is " + to_string(options_.init.shape()));
-    start = detail::samples_to_fit("KMeans's init", options_.init, 1).to(given.dtype()).to(x.device()) - origin;
+    start = detail::samples_to_fit("KMeans's init", options_.init, 1).to(origin.dtype()).to(x.device()) - origin;
   }
   const double least_movement = options_.tolerance * mean(square(samples)).item<double>();
   Run best;
@@ -125,7 +133,7 @@ KMeans& KMeans::fit(const Tensor& x) {
                           options_.max_iterations, least_movement);
     if (i == 0 || run.inertia < best.inertia) best = run;
   }
-  centers_ = best.centers + origin;
+  centers_ = (best.centers + origin).to(given.dtype());
   labels_ = best.labels;
   inertia_ = best.inertia;
   iterations_ = best.iterations;
@@ -133,17 +141,19 @@ KMeans& KMeans::fit(const Tensor& x) {
 }
 
 Tensor KMeans::predict(const Tensor& x) const {
-  const Tensor origin = mean(centers(), 0);
+  const Tensor origin = widest(mean(centers(), 0));
   const NoGrad no_grad;
-  return nearest(detail::samples_to_use("KMeans", x, centers_.size(1), centers_.dtype()) - origin, centers_ - origin);
+  const Tensor samples = detail::samples_to_use("KMeans", x, centers_.size(1), centers_.dtype());
+  return where(all(isfinite(samples), 1), nearest(samples - origin, centers_ - origin), -1);
 }
 
 Tensor KMeans::fit_predict(const Tensor& x) { return fit(x).labels(); }
 
 Tensor KMeans::transform(const Tensor& x) const {
-  const Tensor origin = mean(centers(), 0);
+  const Tensor origin = widest(mean(centers(), 0));
   const Tensor samples = detail::samples_to_use("KMeans", x, centers_.size(1), centers_.dtype()) - origin;
-  return sqrt(squared_distances(samples, sum(square(samples), 1, true), centers_ - origin));
+  const Tensor squares = squared_distances(samples, sum(square(samples), 1, true), centers_ - origin);
+  return where(squares == 0, 0, sqrt(where(squares == 0, 1, squares))).to(centers_.dtype());  // with a finite gradient
 }
 
 const Tensor& KMeans::centers() const { return fitted("KMeans", centers_); }

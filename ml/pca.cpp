@@ -17,23 +17,17 @@ struct Spectrum {
   Tensor directions;
 };
 
-// Of samples on the CPU, computed in float64. For many more samples than features, the scatter matrix is far quicker to
-// decompose than they are, and is summed without a wide copy of them. It loses the digits of values below 1e-8 of the
-// largest, which float32 samples do not have.
+// Of samples on the CPU, computed in float64. Many samples are first reduced, a few at a time, to a triangle with the
+// same singular values. Their scatter matrix would be quicker, but loses values below 1e-8 of the largest.
 Spectrum spectrum_of(const Tensor& x, const Tensor& center) {
-  constexpr std::int64_t kRowsAtOnce = 4096;
-  const std::int64_t features = x.size(1);
-  if (x.size(0) < 10 * features || x.dtype() == float64) {
-    const linalg::SVD parts = linalg::svd(x - center);
-    return {square(parts.s), parts.vh};
+  const std::int64_t at_once = std::max<std::int64_t>(4096, 8 * x.size(1));
+  Tensor rows = zeros({0, x.size(1)}, {.dtype = float64});
+  for (std::int64_t first = 0; first < x.size(0); first += at_once) {
+    if (first > 0) rows = linalg::qr(rows).r;
+    rows = cat({rows, x.narrow(0, first, std::min(at_once, x.size(0) - first)) - center});
   }
-  const Tensor scatter = zeros({features, features}, {.dtype = float64});
-  for (std::int64_t first = 0; first < x.size(0); first += kRowsAtOnce) {
-    const Tensor rows = x.narrow(0, first, std::min(kRowsAtOnce, x.size(0) - first)) - center;
-    scatter += matmul(rows.transpose(), rows);
-  }
-  const auto [values, vectors] = linalg::eigh(-scatter);
-  return {maximum(-values, 0), vectors.transpose()};
+  const linalg::SVD parts = linalg::svd(rows);
+  return {square(parts.s), parts.vh};
 }
 
 Tensor mean_in_float64(const Tensor& x) {

@@ -20,10 +20,18 @@ Tensor times_inverse_transpose(const Tensor& x, const Tensor& u) {
   return t(solve_triangular(u, t(x), {.upper = true}));
 }
 
-// values[j] - values[i] at (i, j), and 1 on the diagonal, where it only divides zeros.
-Tensor gaps_between(const Tensor& values) {
-  return values.unsqueeze(-2) - values.unsqueeze(-1) +
-         eye(values.shape()[-1], {.dtype = values.dtype(), .device = values.device()});
+// Which vectors no gradient has reached, as a row. That these are not unique does no harm.
+Tensor idle_among(const Tensor& grad) { return all(grad == 0, -2, true); }
+Tensor unless_harmless(const Tensor& divisor, const Tensor& idle) { return where((divisor == 0) & idle, 1, divisor); }
+
+// A divisor for each pair of vectors. On the diagonal it only divides zeros.
+Tensor for_pairs(const Tensor& divisor, const Tensor& grad) {
+  const Tensor idle = idle_among(grad);
+  return unless_harmless(divisor, (idle & t(idle)) | (eye(divisor.shape()[-1], {.device = divisor.device()}) != 0));
+}
+
+Tensor gaps_between(const Tensor& values, const Tensor& grad) {
+  return for_pairs(values.unsqueeze(-2) - values.unsqueeze(-1), grad);
 }
 
 // Golub and Pereyra's derivative of y = pinv(a) at a constant rank. No product is as large as the longer side squared.
@@ -58,16 +66,33 @@ void solve_triangular_gradient(Backward& b) {
   if (b.needs(1)) b.set(1, to_b);
 }
 
+Tensor precise(const Tensor& x) { return (x.device().is_meta() ? x : x.to(Device())).to(float64); }
+Tensor rounded_like(const Tensor& x, const Tensor& model) { return x.to(model.dtype()).to(model.device()); }
+
 void lstsq_gradient(Backward& b) {
-  const Tensor y = linalg::pinv(b.input(0), b.attrs()[0].real());
-  if (b.needs(0)) b.set(0, through_pinv(b.input(0), y, matmul(b.grad(), t(b.input(1)))));
-  if (b.needs(1)) b.set(1, matmul(t(y), b.grad()));
+  const Tensor a = precise(b.input(0));
+  const Tensor y = linalg::pinv(a, b.attrs()[0].real());
+  const Tensor grad = precise(b.grad());
+  if (b.needs(0)) b.set(0, rounded_like(through_pinv(a, y, matmul(grad, t(precise(b.input(1))))), b.grad()));
+  if (b.needs(1)) b.set(1, rounded_like(matmul(t(y), grad), b.grad()));
+}
+
+void pinv_gradient(Backward& b) {
+  const Tensor a = precise(b.input(0));
+  b.set(0, rounded_like(through_pinv(a, linalg::pinv(a, b.attrs()[0].real()), precise(b.grad())), b.grad()));
 }
 
 void inv_gradient(Backward& b) { b.set(0, -matmul(t(b.output()), matmul(b.grad(), t(b.output())))); }
-void pinv_gradient(Backward& b) { b.set(0, through_pinv(b.input(0), b.output(), b.grad())); }
 void det_gradient(Backward& b) { b.set(0, as_matrices(b.grad()) * cofactors(b.input(0))); }
-void slogdet_gradient(Backward& b) { b.set(0, as_matrices(b.grad(1)) * t(linalg::inv(b.input(0)))); }
+
+void slogdet_gradient(Backward& b) {
+  try {
+    b.set(0, as_matrices(b.grad(1)) * t(linalg::inv(b.input(0))));
+  } catch (ValueError& error) {
+    error.add_context("in the gradient of slogdet, which is the inverse");
+    throw;
+  }
+}
 
 // From cofactors = det(a) inv(a)'.
 void cofactors_gradient(Backward& b) {
@@ -128,7 +153,7 @@ void eigh_gradient(Backward& b) {
   const Tensor vectors = b.output(1);
   Tensor scaled = vectors * grad_or_zeros(b, 0).unsqueeze(-2);
   if (b.grad(1).defined())
-    scaled = scaled + matmul(vectors, 0.5 * skew(matmul(t(vectors), b.grad(1))) / gaps_between(b.output(0)));
+    scaled = scaled + matmul(vectors, 0.5 * skew(matmul(t(vectors), b.grad(1))) / gaps_between(b.output(0), b.grad(1)));
   b.set(0, matmul(scaled, t(vectors)));
 }
 
@@ -143,9 +168,10 @@ void svd_gradient(Backward& b) {
   const auto through_side = [&](const Tensor& own, const Tensor& grad, const Tensor& other) {
     if (grad.shape() != own.shape()) fail_extra_vectors("svd", shape, "full_matrices");
     const Tensor overlap = matmul(t(own), grad);
-    const Tensor sums = across + s.unsqueeze(-1) + eye(s.shape()[-1], {.dtype = s.dtype(), .device = s.device()});
-    Tensor turned = matmul(own, skew(overlap) / gaps_between(s) * (across / sums));
-    if (own.shape()[-2] != own.shape()[-1]) turned = turned + (grad - matmul(own, overlap)) / across;
+    const Tensor sums = for_pairs(across + s.unsqueeze(-1), grad);
+    Tensor turned = matmul(own, skew(overlap) / gaps_between(s, grad) * (across / sums));
+    if (own.shape()[-2] != own.shape()[-1])
+      turned = turned + (grad - matmul(own, overlap)) / unless_harmless(across, idle_among(grad));
     return matmul(turned, t(other));
   };
   if (b.grad(0).defined()) total = total + through_side(u, b.grad(0), v);

@@ -19,6 +19,10 @@ void lu_gradient(Backward& b);
 void eigh_gradient(Backward& b);
 void svd_gradient(Backward& b);
 
+/// In float64 on the host, and back. A pseudo-inverse and its gradient lose too many digits in float32.
+Tensor precise(const Tensor& x);
+Tensor rounded_like(const Tensor& x, const Tensor& model);
+
 /// The derivative of `det`, which a singular matrix has too.
 Tensor cofactors(const Tensor& a);
 

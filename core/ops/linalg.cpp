@@ -125,7 +125,7 @@ void infer_lstsq(const Call& call, Outputs& out) {
 // a's pseudo-inverse is v u', with the values too small to count left out.
 struct InverseFactors {
   explicit InverseFactors(const Call& call) {
-    const Outputs parts = apply_all(op<"svd">(), {call.input(0)}, {false});
+    const Outputs parts = apply_all(op<"svd">(), {detail::precise(call.input(0))}, {false});
     s = parts[1];
     counts = s > s.narrow(-1, 0, std::min<std::int64_t>(s.size(-1), 1)) * call.attrs[0].real();
     v = parts[2].transpose() * where(counts, 1 / s, 0).unsqueeze(-2);
@@ -136,15 +136,16 @@ struct InverseFactors {
 };
 
 Outputs decompose_pinv(const Call& call) {
-  const Autocast exact(std::nullopt);
   const InverseFactors factors(call);
-  return matmul(factors.v, factors.u_transposed);
+  return detail::rounded_like(matmul(factors.v, factors.u_transposed), call.input(0));
 }
 
 Outputs decompose_lstsq(const Call& call) {
-  const Autocast exact(std::nullopt);
   const InverseFactors factors(call);
-  return {matmul(factors.v, matmul(factors.u_transposed, call.input(1))), sum(factors.counts, -1), factors.s};
+  const Tensor& a = call.input(0);
+  const Tensor solution = matmul(factors.v, matmul(factors.u_transposed, detail::precise(call.input(1))));
+  return {detail::rounded_like(solution, a), sum(factors.counts, -1).to(a.device()),
+          detail::rounded_like(factors.s, a)};
 }
 
 // Only the CPU has kernels.
@@ -173,9 +174,10 @@ Outputs run(const Op& which, std::vector<Tensor> inputs, Attrs attrs = {}) {
 
 // The two sides of a x = b, as matrices with equal leading axes.
 struct System {
-  System(const char* who, const Tensor& left, const Tensor& right) {
+  System(const char* who, const Tensor& left, const Tensor& right, bool takes_batch_of_vectors = true) {
     expect_matrices(who, left);
-    is_vector = right.ndim() == 1 || right.shape() == batch_of(left.shape(), {left.shape()[-2]});
+    is_vector =
+        right.ndim() == 1 || (takes_batch_of_vectors && right.shape() == batch_of(left.shape(), {left.shape()[-2]}));
     b = is_vector ? right.unsqueeze(-1) : right;
     if (b.ndim() < 2 || b.shape()[-2] != left.shape()[-2]) {
       fail<ShapeError>(who, ": the right side ", right.shape(), " does not fit the matrix ", left.shape(),
@@ -198,9 +200,10 @@ double rtol_for(const char* who, const Tensor& a, std::optional<double> given) {
   if (given) return *given;
   if (a.shape()[-2].is_symbolic() || a.shape()[-1].is_symbolic())
     fail<NoDataError>(who, ": the default rtol depends on the sizes of ", a.shape(), "; give one");
-  const double epsilon =
-      a.dtype() == float64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
-  return epsilon * static_cast<double>(std::max(a.size(-2), a.size(-1)));
+  // Rounding the elements moves a singular value by less than the first, and the computation by less than the second.
+  const auto [shorter, longer] = std::minmax({a.size(-2), a.size(-1)});
+  return std::max(a.dtype() == float64 ? 0.0 : std::numeric_limits<float>::epsilon() * static_cast<double>(shorter),
+                  std::numeric_limits<double>::epsilon() * static_cast<double>(longer));
 }
 
 }  // namespace
@@ -247,7 +250,7 @@ Tensor solve(const Tensor& a, const Tensor& b) {
 }
 
 Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOptions& options) {
-  const System system("solve_triangular", a, b);
+  const System system("solve_triangular", a, b, false);
   return system.as_given(
       run(op<"solve_triangular">(), {system.a, system.b}, {options.upper, options.unit_diagonal})[0]);
 }

@@ -26,7 +26,7 @@ struct LeastSquares {
   Tensor singular_values;  ///< Of `a`, with no gradient.
 };
 /// The shortest x among those that minimise `|a x - b|`. Singular values up to `rtol` times the largest count as zero;
-/// by default that is the dtype's epsilon times the longer side.
+/// by default that is float64's epsilon times the longer side, or for narrower dtypes float32's times the shorter.
 LeastSquares lstsq(const Tensor& a, const Tensor& b, std::optional<double> rtol = std::nullopt);
 
 /// A singular matrix is a ValueError.

@@ -129,10 +129,11 @@ constexpr const char* kSingularAdvice = "\n  linalg::lstsq and linalg::pinv take
 // subtracted from it could be anything, and a small one that no cancellation has made is sound.
 void expect_regular(const Job& job) {
   const Matrix& lu = job.a;
+  const double of_elements = job.call.input(0).dtype() == float64 ? 0 : 4 * std::numeric_limits<float>::epsilon();
   for (Int k = 0; k < job.side; ++k) {
     double subtracted = 0;
     for (Int j = 0; j < k; ++j) subtracted += std::abs(lu(k, j) * lu(j, k));
-    if (std::isfinite(subtracted) && std::abs(lu(k, k)) <= k * kEpsilon * subtracted)
+    if (std::isfinite(subtracted) && std::abs(lu(k, k)) <= std::max(k * kEpsilon, of_elements) * subtracted)
       job.refuse("is singular: its column ", +k, k == 0 ? " is zero" : " depends on those before it", kSingularAdvice);
   }
 }
@@ -210,11 +211,14 @@ void cofactors(Job& job) {
   job.for_each([&] {
     lapack::factor_lu(job.side, job.side, job.a.data, pivots);
     double largest = 1e-100;
+    int zeros = 0;
     for (Int k = 0; k < job.side; ++k) {
       for (Int i = 0; i <= k; ++i) largest = std::max(largest, std::abs(job.a(i, k)));
+      zeros += job.a(k, k) == 0 ? 1 : 0;
     }
     for (Int k = 0; k < job.side; ++k) {
-      if (job.a(k, k) == 0) job.a(k, k) = largest * kEpsilon;
+      if (job.a(k, k) == 0)
+        job.a(k, k) = std::ldexp(largest, -std::clamp(600 / zeros, 52, 300));  // the inverse stays finite
     }
     const Determinant scale(job.a, pivots);
     inverse.set_identity();

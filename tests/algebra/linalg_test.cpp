@@ -71,7 +71,7 @@ TEST(Linalg, SolvesWithPivotingInEveryFloatingDType) {
 
 TEST(Linalg, TellsSingularFromBadlyScaled) {
   const Tensor counting = arange(1, 10, 1, kExact).reshape({3, 3});
-  for (const Tensor& a : {counting, counting / 10, counting.to(float32), zeros({3, 3})})
+  for (const Tensor& a : {counting, counting / 10, counting.to(float32), (counting / 10).to(float32), zeros({3, 3})})
     EXPECT_TRUE(throws<ValueError>([&] { inv(a); }, {"inv", "singular", "pinv"}));
   const Tensor scales = tensor({1e-200, 1.0, 1e200}, kExact);
   EXPECT_TRUE(near(inv(diag(scales)), diag(1 / scales), 1e-15, 0));
@@ -116,6 +116,38 @@ TEST(Linalg, GradientsWhereValuesRepeat) {
   EXPECT_TRUE(near(gradient(pinv(a)), -ones_like(a)));
   EXPECT_TRUE(throws<GradientError>([&] { gradient(svd(a.narrow(1, 0, 2), true).u); }, {"full_matrices"}));
   EXPECT_TRUE(throws<GradientError>([&] { gradient(qr(a.narrow(1, 0, 2), true).q); }, {"complete"}));
+}
+
+TEST(Linalg, Float32LeastSquaresKeepsColumnsAndDigits) {
+  const Tensor times = rand({10000}) * 1000;
+  EXPECT_TRUE(near(lstsq(stack({times, ones_like(times)}, 1), 2 * times + 50).solution, tensor({2.F, 50.F}), 1e-4));
+  const Tensor a = matmul(qr(randn({6, 3})).q * tensor({1.F, 1e-2F, 1e-4F}), qr(randn({3, 3})).q);
+  const Tensor b = matmul(a, randn({3}));
+  const auto gradient = [&](DType dtype) {
+    const Tensor x = a.to(dtype).clone().requires_grad_();
+    return autograd::grad(sum(lstsq(x, b.to(dtype)).solution), {x})[0];
+  };
+  EXPECT_TRUE(near(gradient(float32), gradient(float64), 1e-6, 0));
+}
+
+TEST(Linalg, ATriangularSystemTakesAMatrixForAMatrix) {
+  EXPECT_TRUE(identical(solve_triangular(eye(3).expand({3, 3, 3}) * 2, eye(3)), eye(3).expand({3, 3, 3}) / 2));
+}
+
+TEST(Linalg, GradientsBesideZeroAndRepeatedValues) {
+  const auto gradient = [](const Tensor& values, const auto& function) {
+    const Tensor a = diag(values).requires_grad_();
+    return autograd::grad(function(a), {a})[0];
+  };
+  const Tensor last = tensor({0, 0, 1}, kExact);
+  const auto overlap = [](const Tensor& vector) { return vector[0] * vector[2]; };
+  const Tensor corner = outer(tensor({1, 0, 0}, kExact), last);
+  EXPECT_TRUE(near(gradient(last, [&](const Tensor& a) { return overlap(eigh(a).eigenvectors.select(1, 2)); }),
+                   (corner + t(corner)) / 2));
+  EXPECT_TRUE(near(gradient(last, [&](const Tensor& a) { return overlap(svd(a).u.select(1, 0)); }), corner));
+  EXPECT_TRUE(near(gradient(tensor({1e10, 1.0, 0.0}, kExact), det), diag(last * 1e10), 1e-14, 1e-30));
+  EXPECT_TRUE(
+      throws<ValueError>([&] { gradient(last, [](const Tensor& a) { return slogdet(a).logabsdet; }); }, {"slogdet"}));
 }
 
 TEST(Linalg, RefusesWhatLapackCannotCount) {

@@ -14,7 +14,7 @@ namespace {
 using ml::KMeans;
 using ml::PCA;
 
-// Both ways of finding them: the scatter matrix serves float32 with many samples.
+// The second has too many samples to decompose at once.
 TEST(Pca, FindsKnownAxesOnTheDevice) {
   const Tensor axes = tensor({{0.6, 0.8, 0.0}, {0.0, 0.0, 1.0}, {0.8, -0.6, 0.0}});
   for (const int copies : {1, 1000}) {
@@ -88,6 +88,19 @@ TEST(KMeans, KeepsTheBestOfSeveralRuns) {
   manual_seed(5);
   EXPECT_EQ(KMeans({.runs = 4}).fit(x).inertia(), min(tensor(each)).item<double>());
   EXPECT_GT(var(tensor(each)).item<double>(), 0);
+}
+
+TEST(Ml, Float32KeepsSmallScalesBesideLargeOnes) {
+  const Tensor scales = tensor({1e9F, 1.F, 0.1F});
+  EXPECT_TRUE(near(PCA().fit(randn({9000, 3}) * scales).explained_variance(), square(scales), 0.1, 0));
+  const Tensor centers = tensor({{0.F}, {1.F}, {20000.F}});
+  const Tensor x = repeat_interleave(centers, 50, 0) + 0.01 * randn({150, 1});
+  KMeans kmeans({.clusters = 3, .init = centers});
+  EXPECT_TRUE(identical(kmeans.fit_predict(x), repeat_interleave(arange(3), 50, 0)));
+  EXPECT_TRUE(identical(kmeans.predict(tensor({{1.F}, {std::nanf("")}})), tensor({1, -1})));
+  const Tensor on_centers = kmeans.centers().clone().requires_grad_();
+  sum(kmeans.transform(on_centers)).backward();
+  EXPECT_TRUE(all(isfinite(on_centers.grad())).item<bool>());
 }
 
 TEST(Ml, BadInputNamesItsFault) {
