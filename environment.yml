@@ -15,6 +15,7 @@ dependencies:
   - spdlog
   - nlohmann_json
   - zlib
+  - pcre2
   - libcurl
   - libzip
   - gtest

@@ -26,6 +26,7 @@
 #include <reel/core/ops/normalization.h>
 #include <reel/core/ops/pooling.h>
 #include <reel/core/ops/products.h>
+#include <reel/core/ops/quantization.h>
 #include <reel/core/ops/random.h>
 #include <reel/core/ops/recurrent.h>
 #include <reel/core/ops/reductions.h>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <reel/io/csv.h>
+#include <reel/io/gguf.h>
 #include <reel/io/graph_file.h>
 #include <reel/io/idx.h>
 #include <reel/io/image.h>

@@ -11,6 +11,7 @@
 #include <reel/data/data.h>
 #include <reel/graph/capture.h>
 #include <reel/graph/graph.h>
+#include <reel/graph/quantize.h>
 #include <reel/graph/session.h>
 #include <reel/io/io.h>
 #include <reel/ml/ml.h>

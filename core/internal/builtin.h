@@ -28,6 +28,7 @@ std::vector<Op> matrix_ops();
 std::vector<Op> normalization_ops();
 std::vector<Op> pooling_ops();
 std::vector<Op> product_ops();
+std::vector<Op> quantization_ops();
 std::vector<Op> random_ops();
 std::vector<Op> range_ops();
 std::vector<Op> recurrent_ops();

@@ -20,6 +20,7 @@ void register_normalization();
 void register_pointwise();
 void register_pooling();
 void register_products();
+void register_quantized();
 void register_random();
 void register_ranges();
 void register_recurrence();

@@ -43,8 +43,9 @@ const Table& load() {
   }
   // Highway's choice is global, and other users of it in this process get theirs back afterwards.
   hwy::GetChosenTarget().Update(allowed);
-  for (const auto add : {add_attention, add_cells, add_folds, add_integer_products, add_normalization, add_pointwise,
-                         add_pooling, add_products, add_softmax, add_sparse_products, add_thin_products, add_updates})
+  for (const auto add :
+       {add_attention, add_cells, add_folds, add_integer_products, add_normalization, add_pointwise, add_pooling,
+        add_products, add_quantized, add_softmax, add_sparse_products, add_thin_products, add_updates})
     add(*table);
   hwy::GetChosenTarget().Update(hwy::SupportedTargets());
   loaded = table;

@@ -198,9 +198,18 @@ struct Routines {
 template <class T>
 using IntegerProduct = void (*)(const Product<T>& product);
 
+/// For rows of packed weights in one encoding.
+struct PackedRoutines {
+  int encoding;
+  void (*decode)(const std::uint8_t* row, std::int64_t columns, float* out);
+  /// The dot product of `x` with each of `count` rows.
+  void (*dots)(const std::uint8_t* rows, std::int64_t count, const float* x, std::int64_t columns, float* out);
+};
+
 struct Table {
   std::string target;
   std::vector<PointwiseLoops> pointwise;
+  std::vector<PackedRoutines> packed;
   Routines<float> float32;
   Routines<double> float64;
   std::tuple<IntegerProduct<std::uint8_t>, IntegerProduct<std::uint32_t>, IntegerProduct<std::uint64_t>>
@@ -230,6 +239,7 @@ void add_normalization(Table& table);
 void add_pointwise(Table& table);
 void add_pooling(Table& table);
 void add_products(Table& table);
+void add_quantized(Table& table);
 void add_softmax(Table& table);
 void add_sparse_products(Table& table);
 void add_thin_products(Table& table);

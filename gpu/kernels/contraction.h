@@ -52,6 +52,9 @@ struct Contraction {
 
 void contract(Plan& plan, const Contraction& work);
 
+/// Writes relu(a b + bias) to the plan's output, by the best means. The last two axes are the matrices.
+void multiply(Plan& plan, View a, View b, Buffer bias, bool relu);
+
 void add_contraction_variants(std::vector<Variant>& variants);
 
 }  // namespace reel::gpu

@@ -6,10 +6,10 @@
 namespace reel::gpu {
 
 std::vector<Family> families() {
-  return {checks_family(),     convolution_family(), creation_family(), normalization_family(),
-          pointwise_family(),  pooling_family(),     products_family(), random_family(),
-          recurrence_family(), reductions_family(),  scans_family(),    selection_family(),
-          softmax_family(),    sorting_family(),     updates_family(),  fused_family()};
+  return {checks_family(),     convolution_family(), creation_family(),  normalization_family(), pointwise_family(),
+          pooling_family(),    products_family(),    quantized_family(), random_family(),        recurrence_family(),
+          reductions_family(), scans_family(),       selection_family(), softmax_family(),       sorting_family(),
+          updates_family(),    fused_family()};
 }
 
 Number number_as(DType dtype, double value) {

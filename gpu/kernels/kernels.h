@@ -26,6 +26,7 @@ Family normalization_family();
 Family pointwise_family();
 Family pooling_family();
 Family products_family();
+Family quantized_family();
 Family random_family();
 Family recurrence_family();
 Family reductions_family();

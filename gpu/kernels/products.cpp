@@ -2,9 +2,7 @@
 #include <reel/gpu/kernels/contraction.h>
 
 namespace reel::gpu {
-namespace {
 
-// The last two axes are the matrices.
 void multiply(Plan& plan, View a, View b, Buffer bias, bool relu) {
   const Ints leading = axes_between(0, a.shape.size() - 2);
   const bool is_as_given = fits_walk(a.shape, a.strides, leading) && fits_walk(b.shape, b.strides, leading);
@@ -49,6 +47,8 @@ void multiply(Plan& plan, View a, View b, Buffer bias, bool relu) {
                   .bias = bias,
                   .relu = relu});
 }
+
+namespace {
 
 void matmul(const Call& call, Plan& plan) { multiply(plan, view_of(call.input(0)), view_of(call.input(1)), {}, false); }
 

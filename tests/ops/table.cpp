@@ -127,6 +127,7 @@ const Table& op_table() {
     add_fused_rows(all);
     add_layer_rows(all);
     add_sequence_rows(all);
+    add_quantized_rows(all);
     return all;
   }();
   return table;

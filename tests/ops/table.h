@@ -158,6 +158,7 @@ void add_loss_rows(Table& table);
 void add_fused_rows(Table& table);
 void add_layer_rows(Table& table);
 void add_sequence_rows(Table& table);
+void add_quantized_rows(Table& table);
 
 // For rows' lambdas.
 using X = const Tensors&;

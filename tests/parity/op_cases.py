@@ -277,6 +277,7 @@ function("eye", lambda x: torch.eye(len(x), dtype=x.dtype))
 
 incomparable("rand", "rand float64", "randn", "randn float64", "randint", "randperm", "dropout", "rand_dirichlet")
 incomparable("bernoulli of probabilities")
+incomparable("dequantize", "qmatmul")
 DRAWS = 200000
 for name, draw in {
     "uniform": lambda x: x.uniform_(-1, 3),
