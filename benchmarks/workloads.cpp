@@ -34,7 +34,7 @@ bool captures = false;  // whether the workload that is being made is a captured
 // Calls `function` on each batch in turn.
 template <class Function>
 Step over(std::vector<Batch> batches, Function function) {
-  const auto rotate = [&](auto callable) -> Step {
+  const auto rotate = [&](const auto& callable) -> Step {
     return [callable, batches = std::move(batches), next = std::size_t{0}]() mutable {
       const auto& [x, y] = batches[next];
       if (++next == batches.size()) next = 0;

@@ -38,6 +38,7 @@ Outputs decompose_fused(const Call& call) {
     const FusedStep step = fused_step(call.attrs, i);
     const Op& each = *fusable_ops()[step.op];
     std::vector<Tensor> operands;
+    operands.reserve(each.inputs);
     for (int k = 0; k < each.inputs; ++k) operands.push_back(values[step.operands.at(k)]);
     if (each.name == "where") operands[0] = operands[0].to(bool_);
     values.push_back(step.op == 0 ? operands[0] : reel::apply(each, refs(operands)).to(arithmetic));

@@ -169,6 +169,7 @@ TEST(Session, ServesManyThreadsAtOnce) {
   const Session session(nn::trace(model), {.device = test_device(), .max_plans = 3});
   std::vector<Tensor> inputs;
   std::vector<Tensor> wanted;
+  wanted.reserve(12);
   for (int i = 0; i < 12; ++i) wanted.push_back(model.predict(inputs.emplace_back(randn({1 + i % 4, 5}))));
   std::atomic<int> right = 0;
   {
