@@ -25,6 +25,10 @@ target_link_libraries(reel PRIVATE OpenMP::OpenMP_CXX PkgConfig::Highway PkgConf
 set_target_properties(reel PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
                                       VISIBILITY_INLINES_HIDDEN ON)
 reel_set_warnings(reel)
+reel_precompile(reel PRIVATE ${REEL_STANDARD_HEADERS})
+# These change the compiler's target as they go.
+file(GLOB simd_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/cpu/simd/*.cpp")
+set_source_files_properties(${simd_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 # Contraction is off so that a value does not depend on which of a kernel's loops computed it; kernels ask for FMA by
 # name. The other flags let calls inside the library skip the dynamic linker's tables.

@@ -7,6 +7,7 @@ target_link_libraries(test_support PUBLIC reel::reel GTest::gtest)
 # Tests spend their time in the library, so optimising them would only slow the build.
 target_compile_options(test_support PUBLIC -O0)
 reel_set_warnings(test_support)
+reel_precompile(test_support PRIVATE ${REEL_STANDARD_HEADERS} <gtest/gtest.h>)
 
 # Builds the sources of the calling folder into the program test_NAME, and runs it as the test NAME.
 function(reel_add_tests name)
@@ -14,6 +15,7 @@ function(reel_add_tests name)
   add_executable(test_${name} ${sources})
   target_link_libraries(test_${name} PRIVATE test_support)
   reel_set_warnings(test_${name})
+  reel_precompile(test_${name} REUSE_FROM test_support)
   add_test(NAME ${name} COMMAND test_${name} --gtest_brief=1)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT REEL_OFFLINE=1)
 endfunction()

@@ -41,7 +41,14 @@ class Result:
 def read_sources(build: Path) -> list[Source]:
     sources = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
+        if "cmake_pch" in entry["file"]:
+            continue
         flags = shlex.split(entry["command"])[1:]
+        # Precompiled headers are g++'s own, and would hide a missing include.
+        if "-Winvalid-pch" in flags:
+            first = flags.index("-Winvalid-pch")
+            del flags[first : first + 3]
+        flags = [flag for flag in flags if flag != "-fpch-preprocess"]
         output = flags.index("-o")
         del flags[output : output + 2]
         flags.remove("-c")
@@ -87,8 +94,11 @@ class Linter:
         if key is not None and (self.cache / key).exists():
             (self.cache / key).touch()
             return Result(passed=True, cached=True)
-        command = [CLANG_TIDY, "--quiet", "-p", str(self.build), str(source.path)]
-        run = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
+        flags = [flag for flag in source.flags if flag != str(source.path)]
+        command = [CLANG_TIDY, "--quiet", str(source.path), "--", *flags]
+        run = subprocess.run(
+            command, cwd=source.directory, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
+        )
         if run.returncode != 0:
             return Result(passed=False, output=re.sub(r"(?m)^\d+ warnings? generated\.\n", "", run.stdout))
         if key is not None:

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <filesystem>
 #include <fstream>
+#include <set>
 
 #include "tests/graph/helpers.h"
 
@@ -55,6 +56,20 @@ TEST(GraphFile, LoadsWhatWasSaved) {
 }
 
 TEST(GraphFile, OpensVersion1) { expect_sampler(io::load_graph(FIXTURES "/version1.graph")); }
+
+// A graph file names ops and their attributes. So lines may be added to this list, and none may change.
+TEST(GraphFileOnCpu, OpsKeepTheirNamesAndAttributes) {
+  constexpr const char* kKinds[] = {"integer", "real", "dtype", "device", "ints", "shape"};
+  std::set<std::string> declared;
+  for (const Op* op : all_ops()) {
+    std::string line = op->name + " " + std::to_string(op->inputs) + (op->variadic ? "+" : "");
+    for (const auto& [name, kind] : op->attrs) line += std::string(" ") + name + ":" + kKinds[static_cast<int>(kind)];
+    if (op->name != "fused") declared.insert(line);
+  }
+  std::ifstream listed(FIXTURES "/ops.txt");
+  for (std::string line; std::getline(listed, line);) EXPECT_EQ(declared.erase(line), 1) << "changed or gone: " << line;
+  for (const std::string& line : declared) ADD_FAILURE() << "add to fixtures/ops.txt: " << line;
+}
 
 TEST(GraphFile, StoresAModelsWeightsOnceAndByName) {
   const TemporaryFolder folder;
