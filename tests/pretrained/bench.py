@@ -67,7 +67,9 @@ def gguf_file(options, folder, encoding):
         if encoding == "F32":
             write_gguf(folder, f"{path}.new")
         else:
-            llama_cpp(options, "llama-quantize", "--pure", gguf_file(options, folder, "F32"), f"{path}.new", encoding)
+            # llama.cpp cannot pad rows, so for blocks of 256 it must choose its own mix of encodings.
+            pure = [] if encoding.endswith("_K") else ["--pure"]
+            llama_cpp(options, "llama-quantize", *pure, gguf_file(options, folder, "F32"), f"{path}.new", encoding)
         Path(f"{path}.new").rename(path)
     return path
 
@@ -90,7 +92,7 @@ def main():
         model = ["-m", gguf_file(options, folder, encoding), "-t", THREADS]
         ours = probe(options, "measure", {"x": passages}, folder, encoding)
         speeds[encoding] = max(ours["speeds"])
-        theirs = json.loads(llama_cpp(options, "llama-bench", *model, "-p", 0, "-n", 64, "-r", 3, "-o", "json").stdout)[
+        theirs = json.loads(llama_cpp(options, "llama-bench", *model, "-p", 0, "-n", 32, "-r", 2, "-o", "json").stdout)[
             0
         ]
         our_score = their_score = "-"
