@@ -183,6 +183,8 @@ class Quantizer {
       if (const auto weight = packed(node, 1, 2, true)) return qmatmul(input(0), *weight);
       if (const auto weight = packed(node, 0, 2)) return qmatmul(input(1).transpose(), *weight).transpose();
     } else if (node.is("take") && node.inputs.size() == 2) {
+      // A table with infinities is a mask, and no embedding.
+      if (is_constant(node.inputs[0]) && !all(isfinite(real(node.inputs[0]))).item<bool>()) return {};
       if (auto table = packed(node, 0, 2)) {
         table->blocks = reel::detail::take(table->blocks, {input(1)});
         return dequantize(*table).to(dtype);

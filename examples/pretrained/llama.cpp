@@ -49,7 +49,12 @@ class LlamaBuilder {
   Tensor weight(const std::vector<std::string>& names) {
     std::vector<Tensor> parts;
     parts.reserve(names.size());
-    for (const std::string& name : names) parts.push_back(weights_.at(prefix_ + name + ".weight"));
+    for (const std::string& name : names) {
+      parts.push_back(weights_.at(prefix_ + name + ".weight"));
+      if (!is_floating(parts.back().dtype()))
+        throw DTypeError(prefix_ + name + ".weight is stored as " + to_string(parts.back().dtype()) +
+                         "; give a model that has not been quantized");
+    }
     Tensor joined = parts.size() == 1 ? parts[0].to(float32) : cat(parts).to(float32);
     return graph_.constant(std::move(joined));
   }

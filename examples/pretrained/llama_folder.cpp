@@ -85,6 +85,7 @@ LlamaConfig read_config(const std::string& folder) {
     expect(json, "attention_bias", false);
     expect(json, "mlp_bias", false);
     expect(json, "rope_scaling", nullptr);
+    expect(json, "quantization_config", nullptr);
     expect(rotary, "rope_type", "default");
     const auto size = [&](const char* key, std::int64_t usual = 0) {
       const std::int64_t value = part(json, key).is_null() ? usual : json[key].get<std::int64_t>();

@@ -93,6 +93,25 @@ TEST_F(Onnx, DefersWhatOnlyARunCanTell) {
   EXPECT_TRUE(near(run(mixed, row), row + row.transpose(0, 1)));
 }
 
+TEST_F(Onnx, CountsABoundOfMinusZeroFromTheFront) {
+  const graph::Session session(load({{"Shape", {"x"}, {"steps"}, {{"start", 1}, {"end", 2}}},
+                                     {"Neg", {"steps"}, {"start"}},
+                                     {"Pad", {"x", "pads", "one"}, {"all"}},
+                                     {"Slice", {"all", "start", "end", "axis"}, {"y"}}},
+                                    {{"pads", tensor({0, 5, 0, 0, 0, 0})},
+                                     {"one", tensor(1.)},
+                                     {"end", tensor({INT64_MAX})},
+                                     {"axis", tensor({1})}}));
+  EXPECT_TRUE(identical(run(session, zeros({1, 2, 4})), zeros({1, 2, 4})));
+  EXPECT_TRUE(identical(run(session, zeros({1, 0, 4})), ones({1, 5, 4})));
+}
+
+TEST_F(Onnx, RefusesAProductOfMoreThanMatrices) {
+  EXPECT_TRUE(
+      throws([&] { run(graph::Session(load({{"Gemm", {"x", "w"}, {"y"}}}, {{"w", ones({4, 2})}})), ones({1, 2, 4})); },
+             {"Gemm", "A must be a matrix"}));
+}
+
 TEST_F(Onnx, DefersSizesThatGrowWithoutEnd) {
   std::vector<Node> nodes;
   std::string last = "x";

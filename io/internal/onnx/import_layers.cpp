@@ -5,7 +5,8 @@ namespace reel::io::onnx {
 namespace {
 
 Tensor general_product(const Use& u) {
-  const Tensor a = u.flag("transA") && u[0].ndim() > 1 ? u[0].transpose() : u[0];
+  reel::detail::expect_rank("Gemm", "A", u[0], 2, "a matrix");
+  const Tensor a = u.flag("transA") ? u[0].transpose() : u[0];
   reel::detail::expect_rank("Gemm", "B", u[1], 2, "a matrix");
   const Tensor weight = u.flag("transB") ? u[1] : u[1].transpose();
   const double alpha = u.real("alpha", 1);

@@ -40,6 +40,7 @@ class Direction {
     }
     first_ = {own(kHidden, "initial_h", {x_.shape()[0], units_}), own(kMemory, "initial_c", {x_.shape()[0], units_})};
     peepholes_ = own(kPeepholes, "P", {3 * units_});
+    if (u[kLengths].defined()) expect_shape("the layer", "sequence_lens", u[kLengths], {x_.shape()[0]});
     options_ = {.lengths = u[kLengths], .reverse = number == 1 || u.text("direction", "") == "reverse"};
     if (u.has("activations")) {
       const auto& listed = u.get<Names>("activations");

@@ -133,7 +133,7 @@ Tensors pieces(const Use& u) {
 // A start or an end of a slice, counted from the front and held from `low` to `high`.
 Dim slice_bound(Dim bound, Dim size, Dim low, Dim high) {
   if (!bound.is_symbolic() && size.is_symbolic() && std::abs(bound.code()) >= INT32_MAX) return bound < 0 ? low : high;
-  if (is_negative(bound)) {
+  if (is_at_most(bound, -1)) {  // not -n, which counts from the front when n is 0
     bound = bound + size;
   } else if (bound.is_symbolic() && !is_usually_at_most(0, bound)) {
     cannot_tell("the sign of this bound", bound);

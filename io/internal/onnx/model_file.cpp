@@ -12,6 +12,7 @@
 #include <cstring>
 #include <filesystem>
 #include <map>
+#include <set>
 
 namespace reel::io::onnx {
 namespace {
@@ -112,10 +113,11 @@ class TensorReader {
     // Tied weights may share bytes, but a small file must not fill the memory that way.
     constexpr std::int64_t kMostRereads = 16;
     constexpr std::int64_t kAlwaysAllowed = 1 << 30;
-    std::int64_t& taken = taken_[file.path()];
-    taken += wanted.bytes;
-    if (taken > kAlwaysAllowed && taken / kMostRereads > file.size())
-      fail<ValueError>("its tensors take more than ", kMostRereads, " times the bytes of ", excerpt(location));
+    if (files_.insert(file.path()).second) stored_ += file.size();
+    taken_ += wanted.bytes;
+    if (taken_ > kAlwaysAllowed && taken_ / kMostRereads > stored_)
+      fail<ValueError>("its tensors take more than ", kMostRereads, " times the bytes of their files, such as ",
+                       excerpt(location));
     return read_elements(wanted.shape, wanted.encoding,
                          [&](void* to, std::int64_t count) { file.read_at(offset, to, count); });
   }
@@ -137,7 +139,9 @@ class TensorReader {
   }
 
   const std::string& model_path_;
-  std::map<std::string, std::int64_t> taken_;
+  std::set<std::string> files_;
+  std::int64_t stored_ = 0;  // in those
+  std::int64_t taken_ = 0;
 };
 
 Attribute attribute_from(const AttributeProto& proto, const std::string& op, TensorReader& tensors) {
