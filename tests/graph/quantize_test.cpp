@@ -86,6 +86,14 @@ TEST(QuantizeOnCpu, PaddingNeverMakesACoarseEncodingTheLarger) {
   EXPECT_EQ(bytes_in_a_row(32, q4_0, {.choose = [](auto&, auto&) { return std::nullopt; }}), 32 * 4);
 }
 
+TEST(QuantizeOnCpu, LeavesATableThatIsAMask) {
+  const Tensor mask = triu(full({64, 64}, -HUGE_VAL), 1);
+  graph::Graph g;
+  g.output("y", index_select(mask, 0, g.input("row", {1}, int64)));
+  const graph::Session session(graph::quantize(g, q4_0));
+  EXPECT_TRUE(identical(session.run({{"row", tensor({3})}}).at("y"), mask.narrow(0, 3, 1)));
+}
+
 TEST(QuantizeOnCpu, LeavesAWeightThatIsWrittenAndRefusesDeferredOutputs) {
   graph::Graph g;
   const Tensor x = g.input("x", {1, 64});
