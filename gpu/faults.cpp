@@ -15,9 +15,10 @@ void throw_fault(const Fault& fault) {
     case FaultKind::index: fail<IndexError>("index ", value, " is out of range for an axis of size ", second, kLate);
     case FaultKind::cross_entropy_class:
     case FaultKind::nll_class:
-      fail<IndexError>(fault.kind == FaultKind::nll_class ? "nll_loss or a metric" : "cross_entropy", ": class ", value,
-                       " of sample ", second, " is out of range for ", third, " classes, which are 0 to ", third - 1,
-                       kLate);
+      fail<IndexError>(
+          fault.kind == FaultKind::nll_class ? "nll_loss" : "cross_entropy", ": class ", value, " of sample ", second,
+          " is out of range for ", third, " classes, which are 0 to ", third - 1, kLate,
+          fault.kind == FaultKind::nll_class ? "\n  it may also have been a metric's check of its classes" : "");
     case FaultKind::probability:
     case FaultKind::target: {
       const bool is_target = fault.kind == FaultKind::target;
