@@ -2,7 +2,7 @@
 
 #include <reel/core/internal/block_pool.h>
 
-#include <algorithm>
+#include <utility>
 
 namespace reel::graph::detail {
 namespace {
@@ -17,6 +17,13 @@ bool is_free(const Tensor& tensor) {
          self.leaf == nullptr && self.node == nullptr;
 }
 
+// Another handle to a tensor that no other thread can see, which spares a locked instruction.
+Tensor share(const Tensor& unshared) {
+  if (!unshared.defined()) return {};
+  ++unshared.impl().references;
+  return Tensor(&unshared.impl());
+}
+
 }  // namespace
 
 Replay::Replay(Conditions conditions, std::shared_ptr<const Plan> plan, std::size_t returned)
@@ -28,7 +35,7 @@ Replay::Replay(Conditions conditions, std::shared_ptr<const Plan> plan, std::siz
       results_(spares_.size()) {}
 
 bool Replay::run(const std::vector<const Tensor*>& arguments, std::vector<Tensor>& results, Workspace& workspace) {
-  std::ranges::copy(arguments, arguments_.begin());
+  for (std::size_t i = 0; i < arguments.size(); ++i) arguments_[i] = arguments[i];
   for (const GradientLink& link : conditions_.gradients) {
     if (link.argument != kAbsent) arguments_[link.argument] = link.slot;
   }
@@ -41,11 +48,11 @@ bool Replay::run(const std::vector<const Tensor*>& arguments, std::vector<Tensor
   runner_.run(arguments_, results_, workspace);
 
   for (const GradientLink& link : conditions_.gradients) {
-    if (link.is_replaced) *link.slot = link.result != kAbsent ? *results_[link.result] : Tensor();
+    if (link.is_replaced) *link.slot = link.result != kAbsent ? share(*results_[link.result]) : Tensor();
   }
   for (const auto& [setting, value] : conditions_.settings_written) *setting = value;
   results.resize(returned_);
-  for (std::size_t i = 0; i < returned_; ++i) results[i] = *results_[i];
+  for (std::size_t i = 0; i < returned_; ++i) results[i] = share(*results_[i]);
   return true;
 }
 

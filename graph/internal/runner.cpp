@@ -91,7 +91,7 @@ void Runner::run(std::span<const Tensor* const> arguments, std::span<const Tenso
   }
 }
 
-void Runner::bind(const std::vector<int>& values, std::span<const Tensor* const> tensors) {
+inline void Runner::bind(const std::vector<int>& values, std::span<const Tensor* const> tensors) {
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (values[i] == kAbsent) continue;
     Movable& memory = given_[plan_->program.values[values[i]].buffer];
@@ -105,7 +105,7 @@ void Runner::bind(const std::vector<int>& values, std::span<const Tensor* const>
   }
 }
 
-void Runner::launch(const Plan::Section& section, Workspace& workspace) {
+inline void Runner::launch(const Plan::Section& section, Workspace& workspace) {
   for (Launch& each : std::span(launches_).subspan(section.first, section.end - section.first)) {
     if (each.scratch != nullptr)
       each.call.scratch = workspace.reserve(Workspace::Use::scratch, section.device, each.scratch(each.call));
