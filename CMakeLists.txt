@@ -20,6 +20,7 @@ include(cmake/Data.cmake)
 include(cmake/Files.cmake)
 include(cmake/Onnx.cmake)
 include(cmake/Install.cmake)
+include(cmake/Repl.cmake)
 
 if(BUILD_TESTING AND PROJECT_IS_TOP_LEVEL)
   enable_testing()
