@@ -141,8 +141,8 @@ Table load_csv(const std::string& path, const CsvOptions& options) {
   }
 
   const InputFile file(path);
-  const std::string text = read_text(file, options.encoding);
-  const CsvLayout layout = find_layout(file, text, options, skipped);
+  const Text text = read_text(file, options.encoding);
+  const CsvLayout layout = find_layout(file, text.letters, options, skipped);
   const CsvContext context{file, options, layout, skipped};
   std::vector<Draft> drafts = name_columns(context);
   CsvScan scan = scan_csv(context);

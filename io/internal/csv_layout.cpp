@@ -421,9 +421,9 @@ void choose_marks(CsvLayout& layout, const TopFinder& finder, std::size_t first,
 
 }  // namespace
 
-CsvLayout find_layout(const InputFile& file, const std::string& text, const CsvOptions& options,
+CsvLayout find_layout(const InputFile& file, std::string_view text, const CsvOptions& options,
                       std::span<const std::int64_t> skipped) {
-  Place start{text.c_str()};
+  Place start{text.data()};
   Place second = start;
   const char declared = declared_delimiter(second.take_line());
   if (declared != 0) start = second;
@@ -454,7 +454,7 @@ CsvLayout find_layout(const InputFile& file, const std::string& text, const CsvO
           message("'", file.path(), "': line ", sample.rows[top + 1].start.line, " has only dashes, and is left out"));
     }
   }
-  layout.end = text.c_str() + text.size();
+  layout.end = text.data() + text.size();
   if (options.decimal != 0) {
     layout.mark = layout.plain_mark = options.decimal;
   } else {

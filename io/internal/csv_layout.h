@@ -36,7 +36,7 @@ struct CsvContext {
 };
 
 /// Works from the first rows of the text, and warns of any above the table that are not comments.
-CsvLayout find_layout(const InputFile& file, const std::string& text, const CsvOptions& options,
+CsvLayout find_layout(const InputFile& file, std::string_view text, const CsvOptions& options,
                       std::span<const std::int64_t> skipped);
 
 }  // namespace reel::io

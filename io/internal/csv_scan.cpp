@@ -1,11 +1,13 @@
 #include <reel/io/internal/csv_scan.h>
 
 #include <reel/core/threads.h>
+#include <reel/io/internal/bulk.h>
 #include <reel/io/internal/csv_columns.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <charconv>
-#include <exception>
 
 namespace reel::io {
 namespace {
@@ -16,33 +18,22 @@ struct Part {
   std::int64_t first_line = 0;
   std::int64_t most_rows = 0;
   CsvScan scan = {};
-  std::exception_ptr failure = nullptr;
+  bool has_quote = false;
 };
 
-template <class Work>
-void for_each_part(std::vector<Part>& parts, const Work& work) {
-  // Always the whole team, since OpenMP ends and restarts workers when a team's size changes.
-#pragma omp parallel for if (parts.size() > 1) num_threads(num_threads()) schedule(static, 1)
-  for (Part& part : parts) {
-    try {
-      work(part);
-    } catch (...) {
-      part.failure = std::current_exception();
+// In pieces, so that the second and third search find the text in the cache.
+void survey(Part& part) {
+  constexpr std::size_t kPiece = 1 << 16;
+  const std::string_view text = part.text;
+  part.most_rows = text.empty() || ends_line(text.back()) ? 0 : 1;
+  for (std::size_t start = 0; start < text.size(); start += kPiece) {
+    const std::string_view so_far = text.substr(0, start + kPiece);
+    for (const char end : {'\n', '\r'}) {
+      for (std::size_t at = so_far.find(end, start); at != std::string_view::npos; at = so_far.find(end, at + 1))
+        part.most_rows += text.substr(at, 2) == "\r\n" ? 0 : 1;
     }
+    part.has_quote = part.has_quote || so_far.find('"', start) != std::string_view::npos;
   }
-  for (const Part& part : parts) {
-    if (part.failure) std::rethrow_exception(part.failure);
-  }
-}
-
-std::int64_t count_lines(std::string_view text) {
-  std::int64_t count = text.empty() || ends_line(text.back()) ? 0 : 1;
-  for (const char end : {'\n', '\r'}) {
-    for (std::size_t at = text.find(end); at != std::string_view::npos; at = text.find(end, at + 1)) {
-      count += text.substr(at, 2) == "\r\n" ? 0 : 1;
-    }
-  }
-  return count;
 }
 
 std::vector<Part> divide(const CsvContext& context) {
@@ -51,7 +42,6 @@ std::vector<Part> divide(const CsvContext& context) {
   const std::size_t width = layout.top.cells.size();
   const std::size_t least_bytes = (1 << 19) + (256 * width);
   std::size_t count = std::clamp<std::size_t>(text.size() / least_bytes, 1, num_threads());
-  if (count > 1 && text.find('"') != std::string_view::npos) count = 1;  // a line end could lie inside a cell
 
   std::vector<Part> parts;
   for (std::string_view rest = text; count > 0; --count) {
@@ -59,12 +49,14 @@ std::vector<Part> divide(const CsvContext& context) {
     parts.push_back({rest.substr(0, cut == std::string_view::npos ? cut : cut + 1)});
     rest.remove_prefix(parts.back().text.size());
   }
-  for_each_part(parts, [](Part& part) { part.most_rows = count_lines(part.text); });
+  for_each_in_parallel(parts.size(), [&](std::size_t i) { survey(parts[i]); });
   std::int64_t lines = 0;
   for (Part& part : parts) {
     part.first_line = layout.body.line + lines;
     lines += part.most_rows;
   }
+  // A line end could lie inside a quoted cell.
+  if (std::ranges::any_of(parts, &Part::has_quote)) parts = {{text, layout.body.line, lines}};
 
   // Short rows are padded, so without a limit a small file could fill the memory.
   const auto limit = static_cast<std::int64_t>(((4 * text.size()) + (1 << 22)) / width);
@@ -76,7 +68,26 @@ std::vector<Part> divide(const CsvContext& context) {
   return {{text, layout.body.line, std::max<std::int64_t>(rows, 0)}};
 }
 
-constexpr double kPowersOfTen[] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
+constexpr int kMostDigits = 19;  // that always fit in 64 bits
+constexpr auto kPowersOfTen = [] {
+  std::array<std::uint64_t, kMostDigits + 1> powers = {1};
+  for (int i = 1; i <= kMostDigits; ++i) powers[i] = 10 * powers[i - 1];
+  return powers;
+}();
+
+// The double nearest to digits / 10^places.
+double quotient(std::uint64_t digits, std::ptrdiff_t places) {
+  const std::uint64_t divisor = kPowersOfTen[places];
+  // Here both sides are exact in a double.
+  if (digits < std::uint64_t{1} << 53) return static_cast<double>(digits) / static_cast<double>(divisor);
+  // 62 or 63 bits of the quotient, the last of which tells whether any more follow, round as all of them would.
+  const int shift = 62 + std::countl_zero(digits) - std::countl_zero(divisor);
+  const auto scaled = static_cast<__uint128_t>(digits) << shift;
+  const auto bits = static_cast<std::uint64_t>(scaled / divisor);
+  const bool inexact = bits * divisor != static_cast<std::uint64_t>(scaled);
+  const auto scale = std::bit_cast<double>(static_cast<std::uint64_t>(1023 - shift) << 52);
+  return static_cast<double>(static_cast<std::int64_t>(bits | (inexact ? 1 : 0))) * scale;
+}
 
 // Appends a run of digits to `value`, and returns its length.
 std::ptrdiff_t take_digits(const char*& at, std::uint64_t& value) {
@@ -100,11 +111,10 @@ const char* scan_number(const char* start, const char* end, char mark, Number& n
   }
   number.is_whole = false;
   if (*at == mark) {
+    const std::ptrdiff_t leading = digits == 0 ? 0 : before;
     const std::ptrdiff_t after = take_digits(++at, digits);
-    if (before + after <= 15 && *at != 'e' && *at != 'E') {
-      // Both sides are exact in a double, so the quotient is rounded correctly.
-      number.real =
-          static_cast<double>(static_cast<std::int64_t>(digits)) / (static_cast<double>(sign) * kPowersOfTen[after]);
+    if (leading + after <= kMostDigits && *at != 'e' && *at != 'E') {
+      number.real = static_cast<double>(sign) * quotient(digits, after);
       return at;
     }
   }
@@ -215,7 +225,8 @@ CsvScan scan_csv(const CsvContext& context) {
   const std::int64_t capacity = parts.back().first_line - first_line + parts.back().most_rows;
   for (NumberColumn& each : memory) each = NumberColumn(capacity);
 
-  for_each_part(parts, [&](Part& part) {
+  for_each_in_parallel(parts.size(), [&](std::size_t i) {
+    Part& part = parts[i];
     part.scan.columns.reserve(memory.size());
     for (const NumberColumn& each : memory) part.scan.columns.push_back({each.part(part.first_line - first_line)});
     Scanner(context, part).run();

@@ -1,6 +1,7 @@
 #include <reel/io/internal/input_file.h>
 
 #include <fcntl.h>
+#include <reel/io/internal/bulk.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -41,16 +42,16 @@ std::string InputFile::read_all() const {
   try {
     bytes.reserve(size_);
   } catch (const std::bad_alloc&) {
-    fail<MemoryError>("cannot read '", path_, "': its ", size_, " bytes do not fit in memory");
+    reject_size();
   }
-  // In small pages, a large file costs more in page faults than in reading.
-  constexpr std::size_t kHugePage = 2 << 20;
-  void* start = bytes.data();
-  if (std::size_t room = size_; std::align(kHugePage, kHugePage, start, room) != nullptr)
-    ::madvise(start, room, MADV_HUGEPAGE);
+  prefer_huge_pages(bytes.data(), size_);
   bytes.resize(size_);
   read_at(0, bytes.data(), size_);
   return bytes;
+}
+
+void InputFile::reject_size() const {
+  fail<MemoryError>("cannot read '", path_, "': its ", size_, " bytes do not fit in memory");
 }
 
 std::shared_ptr<char> InputFile::map() const {

@@ -31,6 +31,8 @@ class InputFile {
   [[noreturn]] void reject(const Parts&... reason) const {
     fail<IOError>("cannot read '", path_, "': ", reason...);
   }
+  /// The MemoryError for a file that cannot be held whole.
+  [[noreturn]] void reject_size() const;
 
  private:
   std::string path_;

@@ -1,13 +1,16 @@
 #include <reel/io/internal/number_column.h>
 
 #include <reel/core/ops/creation.h>
+#include <reel/io/internal/bulk.h>
 
 #include <cstring>
 #include <span>
 
 namespace reel::io {
 
-NumberColumn::NumberColumn(std::size_t capacity) : bits_(std::make_unique_for_overwrite<std::int64_t[]>(capacity)) {}
+NumberColumn::NumberColumn(std::size_t capacity) : bits_(std::make_unique_for_overwrite<std::int64_t[]>(capacity)) {
+  prefer_huge_pages(bits_.get(), capacity * sizeof(std::int64_t));
+}
 
 NumberColumn NumberColumn::part(std::size_t row) const {
   NumberColumn result;

@@ -2,9 +2,12 @@
 
 #include <iconv.h>
 #include <reel/core/internal/log.h>
+#include <reel/io/internal/bulk.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
+#include <span>
 
 namespace reel::io {
 namespace {
@@ -79,43 +82,70 @@ std::string wide_encoding(std::string_view bytes) {
   return zeros[1] > zeros[0] ? "UTF-16LE" : "UTF-16BE";
 }
 
+struct Bytes {
+  std::span<char> all;  // with room for one more
+  std::shared_ptr<void> memory;
+  bool is_plain = false;  // ASCII, with no NUL
+};
+
+Bytes read_bytes(const InputFile& file) {
+  const auto size = static_cast<std::size_t>(file.size());
+  const std::shared_ptr<char[]> memory(new (std::nothrow) char[size + 1]);
+  if (memory == nullptr) file.reject_size();
+  prefer_huge_pages(memory.get(), size);
+  // Each piece is checked while it is still in the cache.
+  constexpr std::size_t kPiece = 1 << 18;
+  std::atomic<bool> is_plain = true;
+  for_each_in_parallel((size + kPiece - 1) / kPiece, [&](std::size_t i) {
+    char* const start = memory.get() + (i * kPiece);
+    const std::string_view piece(start, std::min(kPiece, size - (i * kPiece)));
+    file.read_at(start - memory.get(), start, std::ssize(piece));
+    if (ascii_length(piece) < piece.size() || piece.find('\0') != std::string_view::npos) is_plain = false;
+  });
+  return {{memory.get(), size}, memory, is_plain};
+}
+
+void refuse_nul(const InputFile& file, std::string_view text) {
+  const std::size_t nul = text.find('\0');
+  if (nul == std::string_view::npos) return;
+  file.reject("line ", line_after(text.substr(0, nul)), " has a NUL, so it is damaged, or is not text");
+}
+
+// Empty for valid UTF-8.
+std::string apparent_encoding(const InputFile& file, std::string_view bytes) {
+  if (std::string wide = wide_encoding(bytes); !wide.empty()) return wide;
+  refuse_nul(file, bytes);
+  const std::size_t valid = utf8_length(bytes);
+  if (valid == bytes.size()) return "";
+  // After letters that only UTF-8 would spell so, a bad byte is damage and not another encoding.
+  return valid > ascii_length(bytes) ? "UTF-8" : "WINDOWS-1252";
+}
+
+Bytes decoded(const InputFile& file, std::string_view bytes, const std::string& source) {
+  const auto text = std::make_shared<std::string>();
+  text->reserve(bytes.size());
+  if (convert(bytes, source.c_str(), "UTF-8", [&](std::string_view piece) { *text += piece; }) < bytes.size())
+    file.reject("line ", line_after(*text), " is not valid ", source, "; name its encoding with the option encoding");
+  refuse_nul(file, *text);
+  return {*text, text};
+}
+
 }  // namespace
 
 bool is_utf8(std::string_view text) { return utf8_length(text) == text.size(); }
 
-std::string read_text(const InputFile& file, const std::string& encoding) {
+Text read_text(const InputFile& file, const std::string& encoding) {
   refuse_other_formats(file);
-  std::string text = file.read_all();
-  const auto refuse_nul = [&] {
-    const std::size_t nul = text.find('\0');
-    if (nul == std::string::npos) return;
-    file.reject("line ", line_after({text.data(), nul}), " has a NUL, so it is damaged, or is not text");
-  };
-
-  std::string source = encoding.empty() ? wide_encoding(text) : encoding;
-  if (source.empty()) {
-    refuse_nul();
-    if (const std::size_t valid = utf8_length(text); valid < text.size()) {
-      // After letters that only UTF-8 would spell so, a bad byte is damage and not another encoding.
-      source = valid > ascii_length(text) ? "UTF-8" : "WINDOWS-1252";
-    }
-  }
-  if (!source.empty()) {
-    std::string decoded;
-    decoded.reserve(text.size());
-    if (convert(text, source.c_str(), "UTF-8", [&](std::string_view piece) { decoded += piece; }) < text.size()) {
-      file.reject("line ", line_after(decoded), " is not valid ", source,
-                  "; name its encoding with the option encoding");
-    }
-    text = std::move(decoded);
-    refuse_nul();
-    if (encoding.empty() && source == "WINDOWS-1252") {
-      logging::warn(message("'", file.path(), "' is not UTF-8, and is read as Windows-1252 (option encoding)"));
-    }
-  }
-  if (text.starts_with("\uFEFF")) text.erase(0, 3);
-  if (text.ends_with('\x1A')) text.pop_back();  // DOS's end of file
-  return text;
+  Bytes bytes = read_bytes(file);
+  const auto letters = [&] { return std::string_view(bytes.all.data(), bytes.all.size()); };
+  const std::string source = encoding.empty() && !bytes.is_plain ? apparent_encoding(file, letters()) : encoding;
+  if (!source.empty()) bytes = decoded(file, letters(), source);
+  if (encoding.empty() && source == "WINDOWS-1252")
+    logging::warn(message("'", file.path(), "' is not UTF-8, and is read as Windows-1252 (option encoding)"));
+  if (letters().starts_with("\uFEFF")) bytes.all = bytes.all.subspan(3);
+  if (letters().ends_with('\x1A')) bytes.all = bytes.all.first(bytes.all.size() - 1);  // DOS's end of file
+  *(bytes.all.data() + bytes.all.size()) = '\0';
+  return {letters(), bytes.memory};
 }
 
 }  // namespace reel::io

@@ -321,7 +321,22 @@ TEST_F(Csv, ThreadsShareALargeFileAndAgree) {
     EXPECT_TRUE(near(numbers(text), tensor(want).reshape({kRows, 3}), 0, 0));
   }
   EXPECT_TRUE(throws<IOError>([&] { load(text + "1,2\n"); }, {after_last}));
+  // What is unusual far into the file counts as much as at its start.
+  EXPECT_TRUE(throws<IOError>([&] { load(text + "1,2,3,a\0b\n"s); }, {"NUL"}));
+  EXPECT_EQ(load(text + "1,2,3,caf\xE9\n").text("note").back(), "caf\u00E9");
+  const std::string lines(text.size(), '\n');
+  EXPECT_EQ(load(text + "1,2,3,\"a" + lines + "b\"\n").text("note").back(), "a" + lines + "b");
   set_num_threads(usual);
+}
+
+TEST_F(Csv, LongNumbersAreRoundedCorrectly) {
+  // Exactly halfway between two doubles, just to either side of that, and at the limits of 19 digits.
+  for (const std::string number :
+       {"9007199254740993.0", "9007199254740993.001", "9007199254740992.999", "9007199254740995.0",
+        "4503599627370496.5", "4503599627370497.5", "999999999999999999.", "999999999999999999.9",
+        "-0.9999999999999999999", "0.0000000000000000001", "000.0009007199254740993"}) {
+    EXPECT_TRUE(reads("x,y\n" + number + ",1\n0.5,2\n", doubles({{std::stod(number), 1.0}, {0.5, 2.0}})));
+  }
 }
 
 TEST_F(Csv, KeepsEachValueExact) {
