@@ -1,9 +1,13 @@
 set(CMAKE_CXX_EXTENSIONS OFF)
 
+# Neither of these reaches a parent project. The kernels are vectorised by hand, so -O3 would only slow the build.
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES AND NOT CMAKE_CXX_FLAGS MATCHES "(^| )-O")
+  string(APPEND CMAKE_CXX_FLAGS " ${CMAKE_CXX_FLAGS_RELEASE}")
+endif()
+
 if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-  # The kernels are vectorised by hand, so -O3 would only slow the build.
-  string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
   # Conda's compilers bring a C library of their own, which clashes with the system's headers.
   set(conda_prefix "$ENV{CONDA_PREFIX}")
   cmake_path(IS_PREFIX conda_prefix "${CMAKE_CXX_COMPILER}" compiler_is_from_conda)
@@ -24,7 +28,7 @@ endfunction()
 # Half of a file's time goes to the standard headers. clang-tidy reads each file without them, and so finds a missing
 # include. The arguments are those of target_precompile_headers.
 function(reel_precompile target)
-  if(PROJECT_IS_TOP_LEVEL AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  if(REEL_PRECOMPILE AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     target_precompile_headers(${target} ${ARGN})
     target_compile_options(${target} PRIVATE -fpch-preprocess)  # for ccache
   endif()

@@ -1,10 +1,9 @@
-# A static install carries this file, so that a program which links it finds the same libraries.
+# The install carries this file, so that a program which links the static library finds the same libraries.
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(spdlog REQUIRED)
-find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy>=1.0.3)
+pkg_check_modules(ReelHighway REQUIRED IMPORTED_TARGET libhwy>=1.0.3)
 
 # Debian keeps several builds of OpenBLAS side by side and ranks the pthread one first. Only the OpenMP one shares our
 # threads, and is safe to call from them.
@@ -17,6 +16,6 @@ function(reel_find_openblas)
       set(module "${openmp_module}")
     endif()
   endif()
-  pkg_check_modules(OpenBLAS REQUIRED IMPORTED_TARGET "${module}")
+  pkg_check_modules(ReelOpenBLAS REQUIRED IMPORTED_TARGET "${module}")
 endfunction()
 reel_find_openblas()

@@ -1,5 +1,4 @@
 set(REEL_FOLDERS core cpu gpu autograd optim graph io data nn ml runtime)
-set(REEL_BACK_ENDS cpu gpu)  # all of their headers are private
 
 # A header sits beside its source and is included as <reel/FOLDER/name.h>, through one link for each folder.
 set(REEL_INCLUDE_DIR "${PROJECT_BINARY_DIR}/include")
@@ -13,6 +12,9 @@ function(reel_add_folder folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cpp")
   list(FILTER sources EXCLUDE REGEX "/io/internal/onnx/[^/]*$")  # see Onnx.cmake
   target_sources(reel PRIVATE ${sources})
+  reel_public_headers(headers ${folder})
+  list(FILTER headers EXCLUDE REGEX "/io/onnx\\.h$")
+  set_property(TARGET reel APPEND PROPERTY REEL_HEADERS ${headers})
 endfunction()
 foreach(folder IN LISTS REEL_FOLDERS)
   reel_add_folder(${folder})
@@ -20,10 +22,9 @@ endforeach()
 
 target_compile_features(reel PUBLIC cxx_std_20)
 target_include_directories(reel PUBLIC "$<BUILD_INTERFACE:${REEL_INCLUDE_DIR}>")
-target_link_libraries(reel PRIVATE OpenMP::OpenMP_CXX PkgConfig::Highway PkgConfig::OpenBLAS spdlog::spdlog
-                                   nlohmann_json::nlohmann_json ZLIB::ZLIB ${CMAKE_DL_LIBS})
-set_target_properties(reel PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-                                      VISIBILITY_INLINES_HIDDEN ON)
+find_package(nlohmann_json REQUIRED)  # only headers, which users do not need
+target_link_libraries(reel PRIVATE OpenMP::OpenMP_CXX PkgConfig::ReelHighway PkgConfig::ReelOpenBLAS spdlog::spdlog
+                                   $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB ${CMAKE_DL_LIBS})
 reel_set_warnings(reel)
 reel_precompile(reel PRIVATE ${REEL_STANDARD_HEADERS})
 # These change the compiler's target as they go.
@@ -36,3 +37,27 @@ target_compile_options(reel PRIVATE -ffp-contract=off -fno-math-errno -fno-seman
 if(BUILD_SHARED_LIBS AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_options(reel PRIVATE LINKER:-Bsymbolic-functions LINKER:--as-needed)
 endif()
+
+# Called once every part has added its sources and libraries.
+function(reel_finish_library)
+  get_target_property(headers reel REEL_HEADERS)
+  reel_export(reel HEADERS ${headers} PRIVATE ${REEL_NAMES_FOR_ONNX}
+              HIDDEN "reel::detail::release(reel::detail::Leaf*)" "reel::detail::release(reel::detail::Node*)"
+                     "reel::detail::release(reel::detail::Origin*)")
+  if(NOT BUILD_SHARED_LIBS)
+    add_library(reel::static ALIAS reel)
+    return()
+  endif()
+
+  # An archive of the same objects.
+  add_library(reel_static STATIC "$<FILTER:$<TARGET_OBJECTS:reel>,EXCLUDE,\\.gch$>")
+  add_library(reel::static ALIAS reel_static)
+  get_target_property(libraries reel LINK_LIBRARIES)
+  target_link_libraries(reel_static PRIVATE ${libraries})
+  target_compile_features(reel_static PUBLIC cxx_std_20)
+  target_include_directories(reel_static PUBLIC "$<BUILD_INTERFACE:${REEL_INCLUDE_DIR}>")
+  set_target_properties(reel_static PROPERTIES OUTPUT_NAME reel EXPORT_NAME static LINKER_LANGUAGE CXX)
+  if(NOT PROJECT_IS_TOP_LEVEL)
+    set_target_properties(reel_static PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
+endfunction()

@@ -21,6 +21,14 @@ set_source_files_properties(
   "${PROJECT_SOURCE_DIR}/io/internal/onnx/model_file.cpp"
   PROPERTIES COMPILE_DEFINITIONS "ONNX_ML=1;ONNX_NAMESPACE=onnx;REEL_VERSION_TEXT=\"${PROJECT_VERSION}\""
              COMPILE_OPTIONS "${ReelProtobuf_CFLAGS_OTHER}")
-set_target_properties(reel_onnx PROPERTIES OUTPUT_NAME reel-onnx EXPORT_NAME onnx VERSION ${PROJECT_VERSION}
-                                           SOVERSION ${PROJECT_VERSION_MAJOR} VISIBILITY_INLINES_HIDDEN ON)
+set_target_properties(reel_onnx PROPERTIES OUTPUT_NAME reel-onnx EXPORT_NAME onnx)
+reel_export(reel_onnx HEADERS "${PROJECT_SOURCE_DIR}/io/onnx.h")
 reel_set_warnings(reel_onnx)
+
+# What it uses of libreel's internals. A name that is missing here fails its link.
+set(REEL_NAMES_FOR_ONNX
+    append append_integer existing_axis expect_rank expect_same_dtype expect_shape find_builtin is_negative
+    keeps_if_laid_out operand_of padded result_type reversed take traced_input)
+list(TRANSFORM REEL_NAMES_FOR_ONNX PREPEND reel::detail::)
+list(APPEND REEL_NAMES_FOR_ONNX reel::graph::detail::Builder::definition reel::io::AtomicFile reel::io::InputFile
+                                reel::io::excerpt reel::io::read_elements reel::io::stored_bytes reel::logging::info)

@@ -17,3 +17,11 @@ foreach(name IN ITEMS char_gru tiny_gpt)
   target_link_libraries(example_${name} PRIVATE example_corpus)
 endforeach()
 add_subdirectory(pretrained)
+
+# The install has this one, under a name that says whose it is.
+add_executable(reel_mnist $<TARGET_OBJECTS:example_mnist>)
+get_target_property(libraries example_mnist LINK_LIBRARIES)
+target_link_libraries(reel_mnist PRIVATE ${libraries})
+file(RELATIVE_PATH to_libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+set_target_properties(reel_mnist PROPERTIES OUTPUT_NAME reel-mnist INSTALL_RPATH "$ORIGIN/${to_libraries}")
+install(TARGETS reel_mnist)

@@ -3,11 +3,17 @@ find_package(GTest REQUIRED)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support OBJECT ${support_sources})
 target_include_directories(test_support PUBLIC "${PROJECT_SOURCE_DIR}")
-target_link_libraries(test_support PUBLIC reel::reel GTest::gtest)
+set(library "$<IF:$<BOOL:$<TARGET_PROPERTY:REEL_USES_INTERNALS>>,reel::static,reel::reel>")
+target_link_libraries(test_support PUBLIC "${library}" GTest::gtest)
 # Tests spend their time in the library, so optimising them would only slow the build.
 target_compile_options(test_support PUBLIC -O0)
 reel_set_warnings(test_support)
 reel_precompile(test_support PRIVATE ${REEL_STANDARD_HEADERS} <gtest/gtest.h>)
+
+# The shared library exports only public names. This makes test_support link the archive into the given programs instead.
+function(reel_use_internals)
+  set_target_properties(${ARGN} PROPERTIES REEL_USES_INTERNALS ON)
+endfunction()
 
 # Builds the sources of the calling folder into the program test_NAME, and runs it as the test NAME.
 function(reel_add_tests name)

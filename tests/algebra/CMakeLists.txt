@@ -1,4 +1,5 @@
 reel_add_tests(algebra)
+reel_use_internals(test_algebra)
 
 # Each SIMD target multiplies integers in ways of its own.
 foreach(target IN ITEMS avx2 sse4 scalar)

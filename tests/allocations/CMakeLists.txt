@@ -1,3 +1,4 @@
 # A program of its own, since it replaces malloc.
 reel_add_tests(allocations)
+reel_use_internals(test_allocations)
 set_property(TEST allocations APPEND PROPERTY ENVIRONMENT OMP_WAIT_POLICY=passive)

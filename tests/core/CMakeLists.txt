@@ -1,1 +1,2 @@
 reel_add_tests(core)
+reel_use_internals(test_core)

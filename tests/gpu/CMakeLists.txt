@@ -1,4 +1,5 @@
 reel_add_tests(gpu)
+reel_use_internals(test_gpu)
 
 if(REEL_WITH_OPENCL)
   reel_add_opencl_test(gpu test_gpu --gtest_brief=1 --gtest_filter=OnDevice.*)

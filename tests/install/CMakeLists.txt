@@ -17,6 +17,7 @@ foreach(route IN ITEMS find_package pkg_config)
   foreach(program IN ITEMS tensors science xor own_loop graph)
     add_installed_test(${route}.${program} "${scratch}/${route}/${program}")
   endforeach()
+  add_installed_test(${route}.static "${scratch}/${route}/static/xor")
   add_installed_test(${route}.files "${scratch}/${route}/files" "${CMAKE_CURRENT_BINARY_DIR}/table.csv")
   set_tests_properties(install.${route}.files PROPERTIES PASS_REGULAR_EXPRESSION "^table \\[2, 2\\]: 1.5 2 nan 4\n$")
   add_installed_test(${route}.mnist sh "${CMAKE_CURRENT_SOURCE_DIR}/run_mnist.sh" "${scratch}/${route}")
@@ -26,6 +27,19 @@ foreach(route IN ITEMS find_package pkg_config)
   endif()
 endforeach()
 add_installed_test(mapped_libraries "${scratch}/find_package/mapped_libraries")
+set(programs "${scratch}/moved prefix/${CMAKE_INSTALL_BINDIR}")
+if(REEL_BUILD_EXAMPLES)
+  add_installed_test(mnist_example "${programs}/reel-mnist" --help)
+endif()
+if(TARGET reel_command)
+  add_installed_test(command "${programs}/reel" --version)
+endif()
+
+# Configures a project that has reel as a subdirectory. scripts/check-packages builds it too.
+add_test(NAME subproject
+         COMMAND "${CMAKE_COMMAND}" -S "${CMAKE_CURRENT_SOURCE_DIR}/parent" -B "${CMAKE_CURRENT_BINARY_DIR}/parent"
+                 -G "${CMAKE_GENERATOR}" "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}"
+                 "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}" "-DREEL_FOLDER=${PROJECT_SOURCE_DIR}")
 
 # Never built here: this gives clang-tidy and editors its compile command.
 add_library(mapped_libraries OBJECT EXCLUDE_FROM_ALL consumer/mapped_libraries.cpp)

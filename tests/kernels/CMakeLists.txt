@@ -1,6 +1,7 @@
 # These need a device, so there is no test without one.
 add_executable(test_kernels against_cpu_test.cpp faulty.cpp)
 target_link_libraries(test_kernels PRIVATE test_support)
+reel_use_internals(test_kernels)
 reel_set_warnings(test_kernels)
 
 if(NOT REEL_WITH_OPENCL)

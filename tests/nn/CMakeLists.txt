@@ -1,4 +1,5 @@
 reel_add_tests(nn)
+reel_use_internals(test_nn)
 target_compile_definitions(test_nn PRIVATE REEL_NN_TESTS="${CMAKE_CURRENT_SOURCE_DIR}")
 
 if(REEL_WITH_OPENCL)

@@ -4,9 +4,8 @@ endif()
 
 add_executable(opencl_tensors ../api/tensors.cpp)
 add_executable(opencl_probe probe.cpp)
-foreach(program IN ITEMS opencl_tensors opencl_probe)
-  target_link_libraries(${program} PRIVATE reel::reel)
-endforeach()
+target_link_libraries(opencl_tensors PRIVATE reel::reel)
+target_link_libraries(opencl_probe PRIVATE reel::static)  # for internal names
 reel_set_warnings(opencl_probe)
 
 find_package(Python3 COMPONENTS Interpreter)

@@ -1,4 +1,5 @@
 reel_add_tests(ops)
+reel_use_internals(test_ops)
 
 # The table without its suites, which the parity check runs too.
 get_target_property(suite_sources test_ops SOURCES)

@@ -3,6 +3,10 @@ cmake_minimum_required(VERSION 3.22)
 project(consumer LANGUAGES CXX)
 
 find_package(reel 0.1 REQUIRED)
+if(TARGET reel::static AND reel_SHARED)
+  message(FATAL_ERROR "The static library's dependencies were looked for, though nobody asked for it")
+endif()
+add_subdirectory(static)
 link_libraries(reel::reel)
 
 foreach(program IN ITEMS tensors science xor own_loop graph mnist files)

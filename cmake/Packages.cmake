@@ -1,0 +1,53 @@
+# `cpack` in the build folder makes a .deb and a tarball of the whole install.
+set(CPACK_GENERATOR TGZ)
+find_program(REEL_DPKG_SHLIBDEPS dpkg-shlibdeps)
+mark_as_advanced(REEL_DPKG_SHLIBDEPS)
+if(REEL_DPKG_SHLIBDEPS)
+  list(APPEND CPACK_GENERATOR DEB)
+endif()
+set(CPACK_PACKAGE_CONTACT "The reel authors" CACHE STRING "The maintainer of the .deb")
+set(CPACK_PACKAGE_VENDOR "The reel authors")
+set(CPACK_PACKAGE_FILE_NAME "reel-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}")
+set(CPACK_PACKAGE_DESCRIPTION "Tensors, gradients, layers, optimizers, graphs and file formats, as shared and
+static libraries with their headers, and the programs that come with them.")
+set(CPACK_RESOURCE_FILE_LICENSE "${PROJECT_SOURCE_DIR}/LICENSE")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ
+                                                WORLD_EXECUTE)
+set(CPACK_SOURCE_GENERATOR "")  # `git archive` makes that
+set(CPACK_VERBATIM_VARIABLES ON)
+
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+
+# dpkg-shlibdeps finds what is linked. These are the rest: the compiler and what the REPL reads, then what the static
+# library needs and what is loaded on first use.
+set(depends "g++ (>= 4:12)" libopenblas0-openmp)
+set(recommends cmake pkgconf libhwy-dev libopenblas-openmp-dev libspdlog-dev zlib1g-dev)
+set(suggests dataset-fashion-mnist)
+if(TARGET reel_compiler)
+  list(APPEND depends libclang-common-19-dev)
+endif()
+if(TARGET reel_distributed)
+  list(APPEND recommends openmpi-bin)
+endif()
+if(REEL_WITH_CURL AND REEL_CURL_INCLUDE_DIR)
+  list(APPEND recommends "libcurl4 | libcurl3-gnutls" ca-certificates)
+endif()
+if(REEL_HAS_ZIP IN_LIST REEL_FILE_FEATURES)
+  list(APPEND recommends "libzip4 | libzip5")
+endif()
+if(REEL_WITH_OPENCL)
+  list(APPEND suggests "ocl-icd-libopencl1 | libopencl1" "pocl-opencl-icd | opencl-icd")
+endif()
+if(REEL_WITH_CLBLAST)
+  list(APPEND suggests libclblast1)
+endif()
+list(JOIN depends ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
+list(JOIN recommends ", " CPACK_DEBIAN_PACKAGE_RECOMMENDS)
+list(JOIN suggests ", " CPACK_DEBIAN_PACKAGE_SUGGESTS)
+
+include(CPack)
