@@ -219,7 +219,7 @@ class Pass final : public Backward {
     return upstream.to(root.dtype());
   }
 
-  void send(const Edge& to, Tensor gradient) {
+  [[gnu::always_inline]] void send(const Edge& to, Tensor&& gradient) {
     Tensor& total = space_.pending[destination_of(to)];
     if (!total.defined()) {
       total = std::move(gradient);
@@ -229,7 +229,7 @@ class Pass final : public Backward {
         space_.queue.push_back(to.node);
         std::ranges::push_heap(space_.queue, runs_later);
       }
-    } else if (total.impl().numel > kLargestPooled && !create_graph_ && is_exclusive(total)) {
+    } else if (!create_graph_ && is_exclusive(total)) {
       total += gradient;
     } else {
       total = total + gradient;
@@ -237,7 +237,7 @@ class Pass final : public Backward {
   }
 
   // The whole gradient of a destination, once nothing more can reach it.
-  Tensor complete(Destination destination, const Hooks* hooks) {
+  [[gnu::always_inline]] Tensor complete(Destination destination, const Hooks* hooks) {
     Tensor gradient = space_.pending.take(destination);
     if (!gradient.defined()) return gradient;
     if (hooks != nullptr && !hooks->empty()) [[unlikely]]
@@ -267,8 +267,9 @@ class Pass final : public Backward {
     }
     delivered_ = 0;
     node_->op->gradient(*this);
-    restored_.clear();
-    for (int i = 0; i < node_->edge_count; ++i) {
+    if (create_graph_) restored_.clear();
+    const bool gave_all = node_->edge_count < 31 && delivered_ == bit(node_->edge_count) - 1;
+    for (int i = 0; !gave_all && i < node_->edge_count; ++i) {
       if ((delivered_ & bit(i)) == 0 && needs(i))
         fail<GradientError>(name(), ": its gradient rule gave no gradient for input ", +i);
     }
@@ -297,9 +298,6 @@ class Pass final : public Backward {
     attach(restored_.front().impl(), producer, output);
     return restored_.front();
   }
-
-  // Up to this many elements, a new tensor is cheaper than the checks of a write in place.
-  static constexpr std::int64_t kLargestPooled = 256;
 
   const char* who_;
   GradMode mode_;

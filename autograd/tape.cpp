@@ -72,7 +72,7 @@ void attach(TensorImpl& tensor, Node* node, std::uint32_t output) {
 
 void take_history(TensorImpl& tensor, const TensorImpl& source) { attach(tensor, source.node, source.output); }
 
-void record(const Call& call, Outputs& outputs) {
+[[gnu::flatten]] void record(const Call& call, Outputs& outputs) {
   const Op& op = call.op;
   const std::size_t bytes = sizeof(Node) + call.inputs.size() * sizeof(Edge) + outputs.size() * sizeof(Result) +
                             call.attrs.size() * sizeof(Attr) +

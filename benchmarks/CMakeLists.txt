@@ -11,3 +11,7 @@ find_package(Threads REQUIRED)
 add_executable(serving serving.cpp)
 target_link_libraries(serving PRIVATE reel::reel Threads::Threads)
 reel_set_warnings(serving)
+
+add_executable(fit_overhead fit_overhead.cpp)
+target_link_libraries(fit_overhead PRIVATE reel::reel)
+reel_set_warnings(fit_overhead)

@@ -5,6 +5,7 @@
 #include <reel/core/internal/allocator.h>
 #include <reel/core/internal/builtin.h>
 #include <reel/core/internal/geometry.h>
+#include <reel/core/internal/pointwise.h>
 #include <reel/core/internal/recording.h>
 #include <reel/core/internal/registry.h>
 #include <reel/core/internal/tape.h>
@@ -185,10 +186,14 @@ void adopt(const Call& call, const Outputs& results, Outputs& out) {
   }
 }
 
+bool needs_layouts(const Kernel& kernel) {
+  static_assert(sizeof kernel.layouts == sizeof(std::uint32_t) && Layout::any == Layout{});
+  return std::bit_cast<std::uint32_t>(kernel.layouts) != 0;
+}
+
 bool accepts(const Kernel& kernel, const Call& call) {
   if (kernel.run == nullptr || (kernel.widen_half && is_half(call.input(0).dtype()))) return false;
-  static_assert(sizeof kernel.layouts == sizeof(std::uint32_t) && Layout::any == Layout{});
-  if (std::bit_cast<std::uint32_t>(kernel.layouts) == 0) return true;
+  if (!needs_layouts(kernel)) return true;
   for (int i = 0; i < std::min<int>(call.inputs.size(), std::size(kernel.layouts)); ++i) {
     if (call.input(i).defined() && !has_layout(call.input(i), kernel.layouts[i])) return false;
   }
@@ -284,6 +289,52 @@ void run_recorded(const Call& call, Outputs& out, Device device) {
   }
 }
 
+// The commonest call of small networks: arithmetic on contiguous floats of one shape and dtype on the CPU, with nobody
+// observing. Its result is known to be like its first input, so it needs little of what `run` does.
+[[gnu::always_inline]] inline bool is_plain(const Call& call, bool& recording) {
+  const Op& op = call.op;
+  if (!detail::keeps_floating_dtype(op) || call.inputs.size() != op.inputs || call.attrs.size() != 0) return false;
+  const Kernel& kernel = op.kernels[static_cast<int>(DeviceType::cpu)];
+  if (kernel.run == nullptr || kernel.scratch != nullptr || needs_layouts(kernel) || !op.attrs.empty()) return false;
+  if (thread_state.observer != nullptr || !call.input(0).defined()) return false;
+  const TensorImpl& first = call.input(0).impl();
+  if ((first.dtype != float32 && first.dtype != float64) || first.device != Device()) return false;
+  if (!first.contiguous || first.numel == 0) return false;
+  recording = first.requires_grad;
+  for (int i = 1; i < call.inputs.size(); ++i) {
+    if (!call.input(i).defined()) return false;
+    const TensorImpl& input = call.input(i).impl();
+    if (input.dtype != first.dtype || input.device != Device()) return false;
+    const int rank = input.shape.size();
+    if (rank != 0 && (rank != first.shape.size() || input.numel != first.numel)) return false;
+    if (rank > 1 && input.shape != first.shape) return false;
+    recording |= input.requires_grad;
+  }
+  recording &= thread_state.grad_enabled;
+  return !recording || op.gradient != nullptr;
+}
+
+// Inlined behind so many conditions, it would be taken for rare, and compiled for size.
+[[gnu::noinline, gnu::flatten]] Tensor run_plain(const Call& call, bool recording) {
+  const TensorImpl& like = call.input(0).impl();
+  auto* const result = new (detail::take_block(sizeof(TensorImpl))) TensorImpl;
+  Outputs out = Tensor(result);
+  result->dtype = like.dtype;
+  result->numel = like.numel;
+  result->shape = like.shape;
+  result->strides = like.strides;
+  result->storage = detail::allocate_storage(like.numel * (like.dtype == float32 ? 4 : 8), {});
+  call.op.kernels[static_cast<int>(DeviceType::cpu)].run({call, out});
+  if (recording) detail::record(call, out);
+  return std::move(out[0]);
+}
+
+[[gnu::noinline]] Tensor run_for_one(const Call& call) {
+  Outputs out;
+  run(call, out);
+  return std::move(out[0]);
+}
+
 // Checks that the result which the shape rule declared can be stored in the target.
 void check_fits(const Op& op, const TensorImpl& result, Device device, const TensorImpl& target) {
   bool fits = result.shape == target.shape;
@@ -332,22 +383,8 @@ void write(const Call& call, Outputs& out, Device device) {
   if (!out.device().is_meta()) detail::note_write(target.storage);
 }
 
-}  // namespace
-
-Tensor apply(const Op& op, Inputs inputs, Attrs attrs) {
-  Outputs out;
-  run({op, inputs, attrs}, out);
-  return std::move(out[0]);
-}
-
-Outputs apply_all(const Op& op, Inputs inputs, Attrs attrs) {
-  Outputs out;
-  run({op, inputs, attrs}, out);
-  return out;
-}
-
-void apply_into(const Tensor& target, const Op& op, Inputs inputs, Attrs attrs) {
-  const Call call{op, inputs, attrs};
+[[gnu::noinline]] void run_into(const Tensor& target, const Call& call) {
+  const Op& op = call.op;
   const TensorImpl& self = target.impl();
   const Survey found = survey(call);
   Outputs out;
@@ -366,6 +403,47 @@ void apply_into(const Tensor& target, const Op& op, Inputs inputs, Attrs attrs) 
   }
   out[0] = target;
   write(call, out, found.device);
+}
+
+// Whether a plain call may simply overwrite its first input: no history is involved, and no other input overlaps it.
+bool is_plain_update(const Tensor& target, const Call& call) {
+  if (!target.is_same(call.input(0))) return false;
+  const TensorImpl& self = target.impl();
+  if (self.base != nullptr || self.storage->foreign) return false;
+  for (int i = 1; i < call.inputs.size(); ++i) {
+    const Storage* storage = call.input(i).impl().storage;
+    if (storage == self.storage || storage->foreign) return false;
+  }
+  return true;
+}
+
+[[gnu::noinline, gnu::flatten]] void update_plain(const Tensor& target, const Call& call) {
+  const Outputs out(target);
+  call.op.kernels[static_cast<int>(DeviceType::cpu)].run({call, out});
+  detail::note_write(target.impl().storage);
+}
+
+}  // namespace
+
+Tensor apply(const Op& op, Inputs inputs, Attrs attrs) {
+  const Call call{op, inputs, attrs};
+  bool recording = false;
+  return is_plain(call, recording) ? run_plain(call, recording) : run_for_one(call);
+}
+
+Outputs apply_all(const Op& op, Inputs inputs, Attrs attrs) {
+  Outputs out;
+  run({op, inputs, attrs}, out);
+  return out;
+}
+
+void apply_into(const Tensor& target, const Op& op, Inputs inputs, Attrs attrs) {
+  const Call call{op, inputs, attrs};
+  if (bool recording = false; is_plain(call, recording) && !recording && is_plain_update(target, call)) {
+    update_plain(target, call);
+  } else {
+    run_into(target, call);
+  }
 }
 
 void detail::run_on(const Tensor& memory, const Call& call) {

@@ -191,20 +191,21 @@ Storage* exact_storage(std::size_t bytes, Device device) {
   return detail::wrap_storage(handle, bytes, device, free, &backend);
 }
 
+[[gnu::noinline]] Storage* large_storage(std::size_t bytes, Device device, bool guarded) {
+  if (bytes > kLargestAllocation) fail<MemoryError>("out of memory on ", device, ": cannot allocate ", bytes, " bytes");
+  if (!guarded) return cached_storage(bytes, device);
+  return device.is_cpu() ? guarded_storage(bytes) : exact_storage(bytes, device);
+}
+
 }  // namespace
 
 Storage* detail::allocate_storage(std::size_t bytes, Device device) {
   static_assert(sizeof(Storage) <= kAlignment);
   const bool guarded = checking.load(std::memory_order_relaxed);
-  if (bytes <= kLargestBlock - kAlignment && device.is_cpu() && !guarded) [[likely]] {
-    const auto block_bytes = static_cast<std::uint16_t>(kAlignment + bytes);
-    auto* block = static_cast<char*>(take_block(block_bytes));
-    return new (block)
-        Storage{.handle = block + kAlignment, .bytes = bytes, .block_bytes = block_bytes, .device = device};
-  }
-  if (bytes > kLargestAllocation) fail<MemoryError>("out of memory on ", device, ": cannot allocate ", bytes, " bytes");
-  if (!guarded) return cached_storage(bytes, device);
-  return device.is_cpu() ? guarded_storage(bytes) : exact_storage(bytes, device);
+  if (bytes > kLargestBlock - kAlignment || !device.is_cpu() || guarded) return large_storage(bytes, device, guarded);
+  const auto block_bytes = static_cast<std::uint16_t>(kAlignment + bytes);
+  auto* block = static_cast<char*>(take_block(block_bytes));
+  return new (block) Storage{.handle = block + kAlignment, .bytes = bytes, .block_bytes = block_bytes, .device = device};
 }
 
 Storage* detail::wrap_storage(void* handle, std::size_t bytes, Device device, void (*release)(Storage&) noexcept,

@@ -1,4 +1,6 @@
 // The shape rule and the type promotion that all pointwise ops share.
+#include <reel/core/internal/pointwise.h>
+
 #include <reel/core/internal/builtin.h>
 #include <reel/core/internal/trace.h>
 
@@ -38,6 +40,10 @@ void infer_pointwise(const Call& call, Outputs& out) {
 
 }  // namespace
 
+void infer_same(const Call& call, Outputs& out) { infer_pointwise<Gives::same>(call, out); }
+void infer_number(const Call& call, Outputs& out) { infer_pointwise<Gives::number>(call, out); }
+void infer_floating(const Call& call, Outputs& out) { infer_pointwise<Gives::floating>(call, out); }
+
 DType result_type(Inputs inputs) {
   const DType first = inputs[0]->dtype();
   for (int i = 1; i < inputs.size(); ++i) {
@@ -75,8 +81,7 @@ void add_broadcast_output(const Call& call, Outputs& out, DType dtype) {
 }
 
 Op pointwise(const char* name, int inputs, Formula formula, Gives gives, Saves saves, void (*gradient)(Backward&)) {
-  constexpr std::array kRules = {infer_pointwise<Gives::same>, infer_pointwise<Gives::number>,
-                                 infer_pointwise<Gives::floating>, infer_pointwise<Gives::boolean>};
+  constexpr std::array kRules = {infer_same, infer_number, infer_floating, infer_pointwise<Gives::boolean>};
   return {.name = name,
           .inputs = inputs,
           .infer = kRules.at(static_cast<std::size_t>(gives)),

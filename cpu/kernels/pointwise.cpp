@@ -180,14 +180,31 @@ bool run_flat(const KernelCall& call, simd::Loop loop) {
   return true;
 }
 
-}  // namespace
-
-void run_pointwise(const KernelCall& call) {
+[[gnu::noinline]] void run_in_general(const KernelCall& call) {
   const Loops& loops = loops_of(call.op);
   const DType dtype = call.outputs[0].dtype();
   if (dtype == float32 && run_flat<float>(call, loops.float32)) return;
   if (dtype == float64 && run_flat<double>(call, loops.float64)) return;
   run_in_chunks(call, loops);
+}
+
+}  // namespace
+
+void run_pointwise(const KernelCall& call) {
+  // With few elements, this function's own cost counts, so the usual case comes first and by itself.
+  const detail::TensorImpl& out = call.outputs[0].impl();
+  const void* in[kMostInputs];
+  bool is_plain = out.dtype == float32 && out.contiguous && out.numel < kGrain;
+  for (int i = 0; is_plain && i < call.inputs.size(); ++i) {
+    const detail::TensorImpl& input = call.input(i).impl();
+    is_plain = input.dtype == float32 && input.contiguous && input.numel == out.numel;
+    in[i] = data_of<float>(call.input(i));
+  }
+  if (is_plain) {
+    loops_of(call.op).float32(data_of<float>(call.outputs[0]), in, out.numel);
+  } else {
+    run_in_general(call);
+  }
 }
 
 void register_pointwise() {
