@@ -205,7 +205,8 @@ Storage* detail::allocate_storage(std::size_t bytes, Device device) {
   if (bytes > kLargestBlock - kAlignment || !device.is_cpu() || guarded) return large_storage(bytes, device, guarded);
   const auto block_bytes = static_cast<std::uint16_t>(kAlignment + bytes);
   auto* block = static_cast<char*>(take_block(block_bytes));
-  return new (block) Storage{.handle = block + kAlignment, .bytes = bytes, .block_bytes = block_bytes, .device = device};
+  return new (block)
+      Storage{.handle = block + kAlignment, .bytes = bytes, .block_bytes = block_bytes, .device = device};
 }
 
 Storage* detail::wrap_storage(void* handle, std::size_t bytes, Device device, void (*release)(Storage&) noexcept,

@@ -1,6 +1,9 @@
-// Recurrent layers, in two launches for each step: the product with the hidden state, and the cell.
+// Recurrent layers. A small one takes one launch for the whole sequence. Others take two for each step: the product
+// with the hidden state, and the cell.
 #include <reel/core/internal/cell.h>
 #include <reel/gpu/kernels/contraction.h>
+
+#include <bit>
 
 namespace reel::gpu {
 namespace {
@@ -43,6 +46,21 @@ Buffer packed(Plan& plan, const Tensor& x) {
   return x.defined() ? plan.with_strides(view_of(x), packed_strides(x.shape())).data : Buffer();
 }
 
+// A group reads the whole weight at each step of its sample, which is cheaper than two launches only while the weight
+// is small, and the samples are too few for a tiled product to gain much by sharing it.
+bool fits_one_launch(const Step& now) {
+  constexpr std::int64_t kLargestWeight = 1 << 16;
+  constexpr std::int64_t kMostSamples = 256;
+  return now.gate_blocks * now.units * now.units <= kLargestWeight && now.samples <= kMostSamples;
+}
+
+Grid group_for_each_sample(const Plan& plan, const Step& now) {
+  const auto wanted =
+      std::bit_ceil(static_cast<std::uint64_t>(std::max<std::int64_t>(now.gate_blocks * now.units, 32)));
+  return {.groups = {now.samples, 1, 1},
+          .group_size = {std::min(static_cast<int>(wanted), plan.queue().group_size()), 1, 1}};
+}
+
 void recurrence(const Call& call, Plan& plan) {
   Step now = step_of(call);
   const Tensor& weight = call.input(1);
@@ -60,10 +78,17 @@ void recurrence(const Call& call, Plan& plan) {
                             .b_column_stride = weight.strides()[0],
                             .bias = packed(plan, call.input(2)),
                             .may_split = false};
+  const Buffer transposed = fits_one_launch(now) ? plan.with_strides(view_of(weight), {1, gates}).data : Buffer();
   if (!plan.is_running()) return;
 
   plan.copy({plan.output(1), first.dtype(), first.shape(), packed_strides(first.shape())}, view_of(first));
   const Variant variant = variant_for(call, now);
+  if (fits_one_launch(now)) {
+    plan.launch(variant, "advance_all", group_for_each_sample(plan, now),
+                {plan.output(0), plan.output(1), plan.output(2), projected, product.c, lengths, transposed,
+                 product.bias, flag(call.input(2).defined()), flag(call.attrs[1].flag()), now});
+    return;
+  }
   for (std::int64_t turn = 0; turn < now.steps; ++turn) {
     now.t = call.attrs[1].flag() ? now.steps - 1 - turn : turn;
     contract(plan, product);
@@ -91,9 +116,16 @@ void recurrence_backward(const Call& call, Plan& plan) {
                       .columns = now.units,
                       .b_column_stride = weight.strides()[1],
                       .may_split = false};
+  const Buffer by_rows = fits_one_launch(now) ? packed(plan, weight) : Buffer();
   if (!plan.is_running()) return;
 
   const Variant variant = variant_for(call, now);
+  if (fits_one_launch(now)) {
+    plan.launch(variant, "retreat_all", group_for_each_sample(plan, now),
+                {plan.output(0), plan.output(1), plan.output(2), plan.output(3), saved, output_grad, state_grad,
+                 product.c, lengths, by_rows, flag(call.attrs[1].flag()), now});
+    return;
+  }
   const auto retreat = [&](std::int64_t t) {
     now.t = t;
     plan.launch(variant, "retreat", plan.queue().grid_for(now.samples * now.units),

@@ -145,6 +145,7 @@ void add_recurrent(Table& table, const std::string& name, decltype(&gru) functio
                  .refuses<ShapeError>(with(0, in({3, 1})), {0, 0}, {name, "[N, T, features]"})
                  .refuses<ShapeError>(with(5, in({1, 2})), {0, 0}, {name, "hidden state", "[1, 2]"});
   if (gates > 1) row.sample(args({67, 9, 4}, 21, true), {1, 0});  // two bands of samples
+  row.sample(args({257, 2, 1}, 2, true), {gates % 2, 0});         // too many for a GPU to take in one launch
 }
 
 // The inputs are the query, key, value and mask. The params are `causal`, whether the mask is bool, and `grouped`.
