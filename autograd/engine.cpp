@@ -30,6 +30,12 @@ bool is_exclusive(const Tensor& tensor) {
          __atomic_load_n(&self.storage->references, __ATOMIC_ACQUIRE) == 2;
 }
 
+// A captured step fuses a small sum into the ops around it, which a write in place would prevent.
+bool is_better_fused(const Tensor& total) {
+  constexpr std::int64_t kLargest = 256;
+  return thread_state.recording != nullptr && total.impl().numel <= kLargest;
+}
+
 // A gradient in memory of its own, laid out like `model`.
 Tensor settled(Tensor gradient, const Tensor& model) {
   if (gradient.device().is_meta()) return gradient;
@@ -229,7 +235,7 @@ class Pass final : public Backward {
         space_.queue.push_back(to.node);
         std::ranges::push_heap(space_.queue, runs_later);
       }
-    } else if (!create_graph_ && is_exclusive(total)) {
+    } else if (!create_graph_ && is_exclusive(total) && !is_better_fused(total)) {
       total += gradient;
     } else {
       total = total + gradient;

@@ -300,7 +300,7 @@ void run_recorded(const Call& call, Outputs& out, Device device) {
   const TensorImpl& first = call.input(0).impl();
   if ((first.dtype != float32 && first.dtype != float64) || first.device != Device()) return false;
   if (!first.contiguous || first.numel == 0) return false;
-  recording = first.requires_grad;
+  recording = call.input(0).requires_grad();
   for (int i = 1; i < call.inputs.size(); ++i) {
     if (!call.input(i).defined()) return false;
     const TensorImpl& input = call.input(i).impl();
@@ -308,7 +308,7 @@ void run_recorded(const Call& call, Outputs& out, Device device) {
     const int rank = input.shape.size();
     if (rank != 0 && (rank != first.shape.size() || input.numel != first.numel)) return false;
     if (rank > 1 && input.shape != first.shape) return false;
-    recording |= input.requires_grad;
+    recording |= call.input(i).requires_grad();
   }
   recording &= thread_state.grad_enabled;
   return !recording || op.gradient != nullptr;

@@ -54,7 +54,9 @@ class Composed {
     if (inputs[kMask]->defined()) scores = scores + *inputs[kMask];
     if (attrs[1].flag()) {
       const auto places = [&](int axis) { return arange(scores.shape()[axis], {.device = scores.device()}); };
-      scores = where(places(-2).unsqueeze(1) >= places(-1), scores, -HUGE_VAL);
+      const Tensor rows = places(-2);
+      const Tensor columns = scores.shape()[-1] == scores.shape()[-2] ? rows : places(-1);
+      scores = where(rows.unsqueeze(1) >= columns, scores, -HUGE_VAL);
     }
     if (!inputs[kMask]->defined()) {
       weights_ = softmax(scores);

@@ -3,6 +3,7 @@
 #include <reel/core/core.h>
 #include <reel/core/dispatch.h>
 
+#include <optional>
 #include <thread>
 
 #include "tests/support/checks.h"
@@ -137,6 +138,41 @@ TEST(Observers, SeeFinishedValuesOfTheBackwardPassToo) {
   EXPECT_EQ(locator.culprit, "");
   y.backward();
   EXPECT_NE(locator.culprit, "");
+}
+
+// An observer makes every call go the long way through the dispatcher.
+TEST(PlainCalls, DoWhatOthersDo) {
+  for (const bool observed : {false, true}) {
+    std::optional<Recorder> recorder;
+    if (observed) recorder.emplace();
+
+    // As many elements, in other shapes.
+    EXPECT_TRUE(identical(ones({2, 1}) + ones({1, 2}), full({2, 2}, 2.0F)));
+    EXPECT_TRUE(throws<ShapeError>([] { ones({2, 3}) + ones({3, 2}); }, {"[2, 3]", "[3, 2]"}));
+
+    // A view that was made before its base gained history, on either side and as the source of a write.
+    for (const int place : {0, 1, 2}) {
+      const Tensor w = tensor({1.0F, 2.0F}).requires_grad_();
+      const Tensor base = zeros({2});
+      const Tensor view = base.reshape({2});
+      base += w * 3;
+      const Tensor other = ones({2});
+      sum(place == 0 ? view * other : (place == 1 ? other* view : other *= view)).backward();
+      EXPECT_TRUE(identical(w.grad(), full({2}, 3.0F))) << place;
+    }
+
+    // Memory that overlaps, through a storage of the caller's.
+    const Tensor x = ones({100});
+    const Tensor first = from_blob(x.data<float>(), {});
+    x += first;
+    EXPECT_TRUE(identical(x, full({100}, 2.0F)));
+
+    // A write counts against a saved value.
+    const Tensor saved = ones({2});
+    const Tensor y = saved * ones({2}, {.requires_grad = true});
+    saved += ones({2});
+    EXPECT_TRUE(throws<GradientError>([&] { sum(y).backward(); }, {"overwritten"}));
+  }
 }
 
 TEST(Errors, AreStandardExceptionsThatTakeContext) {
