@@ -9,6 +9,7 @@
 #include <reel/core/internal/allocator.h>
 #include <reel/core/internal/fail.h>
 #include <reel/core/internal/geometry.h>
+#include <reel/core/internal/probe.h>
 #include <reel/core/internal/recording.h>
 
 #include <algorithm>
@@ -255,11 +256,21 @@ class Pass final : public Backward {
   void run_node() {
     for (int i = 0; i < node_->result_count; ++i)
       grads_[i] = complete(&node_->results()[i], node_->results()[i].hooks.get());
-    if (!aimed_ || on_path_.contains(node_)) run_rule();
+    if (!aimed_ || on_path_.contains(node_)) probed_.is_observed() ? run_probed_rule() : run_rule();
     for (int i = 0; i < node_->result_count; ++i) grads_[i] = Tensor();
   }
 
-  void run_rule() {
+  [[gnu::noinline, gnu::cold]] void run_probed_rule() {
+    const Probed rule(Region::rule, node_);
+    run_rule();
+    std::vector<Tensor> sums;
+    for (const Edge& each : node_->edges())
+      sums.push_back(wants(each) ? space_.pending[destination_of(each)] : Tensor());
+    const Unobserved aside;
+    tell_probes(aside.observer(), &Probe::rule_ran, Borrowed<Tensor>(grads_, node_->result_count), sums);
+  }
+
+  [[gnu::always_inline]] void run_rule() {
     if (node_->op->gradient == nullptr) {
       fail<GradientError>(who_, ": the op ", name(),
                           " has no gradient\n  detach its inputs to treat its result as a constant");
@@ -305,6 +316,7 @@ class Pass final : public Backward {
     return restored_.front();
   }
 
+  Probed probed_{Region::backward};
   const char* who_;
   GradMode mode_;
   Autocast exact_{std::nullopt};  // a gradient has the precision of its op

@@ -6,6 +6,7 @@
 #include <reel/core/internal/builtin.h>
 #include <reel/core/internal/geometry.h>
 #include <reel/core/internal/pointwise.h>
+#include <reel/core/internal/probe.h>
 #include <reel/core/internal/recording.h>
 #include <reel/core/internal/registry.h>
 #include <reel/core/internal/tape.h>
@@ -146,7 +147,9 @@ void run_with_scratch(const Kernel& kernel, KernelCall call, Device device) {
   {
     const detail::Unobserved scope;  // a kernel may look at its operands
     if (scope.recording() != nullptr) scope.recording()->will_launch(call, out);
+    detail::tell_probes(scope.observer(), &detail::Probe::will_launch, call, out, device);
     launch_unobserved(kernel, call, out, device);
+    detail::tell_probes(scope.observer(), &detail::Probe::launched, call, out, device);
     if (scope.recording() != nullptr) scope.recording()->launched(call, out, device);
   }
   notify(call, out);
@@ -454,6 +457,11 @@ void detail::run_on(const Tensor& memory, const Call& call) {
 
 Observer::Observer() : outer_(std::exchange(thread_state.observer, this)) {}
 
-Observer::~Observer() { thread_state.observer = outer_; }
+// At a prompt or in a callback, observers may end in any order.
+Observer::~Observer() {
+  Observer** link = &thread_state.observer;
+  while (*link != nullptr && *link != this) link = &(*link)->outer_;
+  if (*link == this) *link = outer_;
+}
 
 }  // namespace reel

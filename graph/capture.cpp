@@ -3,6 +3,7 @@
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/block_pool.h>
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/probe.h>
 #include <reel/graph/internal/fingerprint.h>
 #include <reel/graph/internal/recorder.h>
 #include <reel/graph/internal/replay.h>
@@ -25,8 +26,7 @@ class StepState {
 
   /// Replays a recording that fits. Otherwise the function must be given to `run`.
   bool replay() {
-    // An observer, such as an outer recording, must see each op.
-    if (reel::detail::thread_state.observer != nullptr) return false;
+    if (!may_replay()) return false;
     for (auto each = replays_.begin(); each != replays_.end();) {
       const Verdict verdict = each->check(arguments);
       if (verdict != Verdict::holds) {
@@ -45,8 +45,7 @@ class StepState {
     given.reserve(arguments.size());
     for (const Tensor* argument : arguments) given.push_back(*argument);
     const auto is_meta = [](const Tensor& tensor) { return tensor.defined() && tensor.device().is_meta(); };
-    if (!std::exchange(is_aliased_, false) && reel::detail::thread_state.observer == nullptr &&
-        std::ranges::none_of(given, is_meta)) {
+    if (!std::exchange(is_aliased_, false) && may_replay() && std::ranges::none_of(given, is_meta)) {
       record(function, given);
       return;
     }
@@ -76,6 +75,8 @@ class StepState {
     std::string fingerprint;  // empty if it could not be replayed at all
     int attempts;
   };
+
+  static bool may_replay() { return reel::detail::may_take(reel::detail::Shortcut::captured_step); }
 
   void record(const Function& function, const Tensors& given) {
     std::optional<Candidate> earlier = take_candidate();

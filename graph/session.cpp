@@ -4,6 +4,7 @@
 #include <reel/core/internal/allocator.h>
 #include <reel/core/internal/fail.h>
 #include <reel/core/internal/geometry.h>
+#include <reel/core/internal/probe.h>
 #include <reel/core/internal/recording.h>
 #include <reel/graph/internal/interpreter.h>
 #include <reel/graph/internal/plan_cache.h>
@@ -98,7 +99,7 @@ class SessionState {
     if (given != nullptr) gather("output", graph.outputs, *given, lane.outputs);
     // Inside a trace or a recording, the graph's ops become part of that.
     const bool traced = std::ranges::any_of(lane.inputs, [](const Tensor* x) { return x->device().is_meta(); });
-    if (traced || reel::detail::thread_state.observer != nullptr) return run_ops(lane, traced);
+    if (traced || !reel::detail::may_take(reel::detail::Shortcut::session)) return run_ops(lane, traced);
 
     std::vector<Tensor> outputs;
     Runner* const runner = runner_for(lane, outputs);
@@ -239,7 +240,7 @@ void Session::run(const TensorDict& inputs, const TensorDict& outputs) const {
 }
 
 std::string Session::explain(const TensorDict& inputs) const {
-  if (reel::detail::thread_state.observer != nullptr)
+  if (!reel::detail::may_take(reel::detail::Shortcut::session))
     fail<ValueError>("Session::explain: cannot make a plan while ops are observed or recorded");
   std::vector<const Tensor*> given;
   detail::gather("input", state_->graph.inputs, inputs, given);

@@ -35,6 +35,7 @@ std::vector<Run::Output> rehearse(Layer& model, const std::vector<InputSpec>& sp
     }
     return rehearse_on(model, inputs, device);
   } catch (const NoDataError&) {
+    const reel::detail::Probed on_zeros(reel::detail::Region::lenient);
     for (std::size_t i = 0; i < specs.size(); ++i) {
       // The copy keeps the caller's example safe from a forward that writes to its input.
       inputs[i] = examples.empty() || examples[i].device().is_meta()

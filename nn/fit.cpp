@@ -138,6 +138,7 @@ Rehearsed rehearse_on(Run& run, const char* who, Compiled& compiled, Batches& ba
 
 // Tries a batch of each set, so that a bad shape or label is found while the model can still be left as it was.
 void rehearse(Layer& model, Compiled& compiled, const FitData& data, const FitOptions& options) {
+  const reel::detail::Probed region("checks");
   Run run(model, Run::Purpose::rehearsal);
   const auto [loss, kinds] = rehearse_on(run, "fit", compiled, *data.training, options.class_weight);
   if (!loss.requires_grad()) fail<GradientError>("fit: the loss depends on no parameter that can be trained");

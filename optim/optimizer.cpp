@@ -2,6 +2,7 @@
 
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/probe.h>
 #include <reel/core/internal/recording.h>
 #include <reel/core/ops/comparison.h>
 #include <reel/core/ops/creation.h>
@@ -225,6 +226,7 @@ void update(OptimizerState& self, const Tensor* skip) {
   if (self.algorithm->search() != nullptr) {
     fail<ValueError>(self.algorithm->name(), ": it evaluates the loss many times in a step; call step(closure)");
   }
+  const reel::detail::Probed region("optimizer");
   self.revision.get();
   if (!hand_over_gradients(self)) {
     make_plan(self);
@@ -234,6 +236,7 @@ void update(OptimizerState& self, const Tensor* skip) {
     if (skip == nullptr) {
       bucket.update->run(bucket.lr, false);
     } else {
+      const reel::detail::Probed nan_means_skip(reel::detail::Region::lenient);
       bucket.update->run(where(skip->reshape({}).to(bucket.lr.device()), NAN, bucket.lr), true);
     }
     for (Tracked* member : bucket.members) *member->gradient = Tensor();

@@ -2,6 +2,7 @@
 
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/probe.h>
 #include <reel/core/ops/arithmetic.h>
 #include <reel/core/ops/comparison.h>
 #include <reel/core/ops/creation.h>
@@ -69,6 +70,7 @@ Tensor GradScaler::step(Optimizer& optimizer, const std::function<void()>& befor
                      "parameters in float32, and use Autocast");
   }
   const NoGrad no_grad;
+  const reel::detail::Probed may_overflow(reel::detail::Region::lenient);
   const Tensor scale = state_->scale.get();
   Tensor finite = ones({}, {.dtype = bool_, .device = scale.device()});
   for (const Tensor& gradient : gradients) {

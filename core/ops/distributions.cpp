@@ -3,6 +3,7 @@
 #include <reel/core/internal/axes.h>
 #include <reel/core/internal/builtin.h>
 #include <reel/core/internal/generator.h>
+#include <reel/core/internal/probe.h>
 #include <reel/core/internal/requirements.h>
 
 #include <cfloat>
@@ -180,6 +181,7 @@ Tensor multinomial(const Tensor& weights, Dim count, bool replacement) {
   require(available >= needed, available, Requirement::enough_weights, needed);
   if (needed == 1) return draw_with_replacement(wide, count);
   // A race: each position arrives after an exponential time, with its weight for a rate.
+  const detail::Probed zeros_never_arrive(detail::Region::lenient);
   return topk(log(wide) - log(exponential_from(rand_like(wide))), count).indices;
 }
 

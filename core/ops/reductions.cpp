@@ -2,6 +2,7 @@
 
 #include <reel/core/internal/axes.h>
 #include <reel/core/internal/builtin.h>
+#include <reel/core/internal/probe.h>
 
 #include <algorithm>
 #include <cmath>
@@ -206,10 +207,15 @@ Tensor prod(const Tensor& x, const Ints& axes, bool keepdim) {
 Tensor logsumexp(const Tensor& x, const Ints& axes, bool keepdim) {
   const DType dtype = is_floating(x.dtype()) ? x.dtype() : float32;
   const Tensor wide = x.to(detail::widened(dtype));
-  if (reduced_count(x.shape(), mask_of("logsumexp", x, axes)) == 0) return log(sum(wide, axes, keepdim)).to(dtype);
+  const auto log_of_sum = [&](const Tensor& terms) {
+    const Tensor total = sum(terms, axes, keepdim);
+    const detail::Probed may_be_zero(detail::Region::lenient);  // if all are masked
+    return log(total);
+  };
+  if (reduced_count(x.shape(), mask_of("logsumexp", x, axes)) == 0) return log_of_sum(wide).to(dtype);
   const Tensor greatest = amax(wide.detach(), axes, true);
   const Tensor shift = where(isfinite(greatest), greatest, 0);
-  const Tensor rest = log(sum(exp(wide - shift), axes, keepdim));
+  const Tensor rest = log_of_sum(exp(wide - shift));
   return (rest + shift.reshape(rest.shape())).to(dtype);
 }
 

@@ -1,6 +1,8 @@
 #include <reel/graph/internal/runner.h>
 
 #include <reel/core/internal/allocator.h>
+#include <reel/core/internal/probe.h>
+#include <reel/core/internal/recording.h>
 #include <reel/core/internal/registry.h>
 
 #include <algorithm>
@@ -82,6 +84,8 @@ void Runner::run(std::span<const Tensor* const> arguments, std::span<const Tenso
   bind(plan.program.arguments, arguments);
   bind(plan.program.results, results);
   plan.aliasing.note_writes(arguments);
+  if (reel::detail::thread_state.observer != nullptr) [[unlikely]]
+    return launch_probed(workspace);
   for (std::size_t i = 0; i < plan.sections.size(); ++i) {
     if (plan.sections[i].can_be_kept) {
       launch_kept(i, workspace);
@@ -110,6 +114,23 @@ inline void Runner::launch(const Plan::Section& section, Workspace& workspace) {
     if (each.scratch != nullptr)
       each.call.scratch = workspace.reserve(Workspace::Use::scratch, section.device, each.scratch(each.call));
     each.run(each.call);
+  }
+}
+
+// One kernel at a time, so that each can be timed.
+[[gnu::noinline]] void Runner::launch_probed(Workspace& workspace) {
+  using reel::detail::Probe;
+  const reel::detail::Probed region("replay");
+  const reel::detail::Unobserved aside;
+  for (const Plan::Section& section : plan_->sections) {
+    for (Launch& each : std::span(launches_).subspan(section.first, section.end - section.first)) {
+      KernelCall& call = each.call;
+      if (each.scratch != nullptr)
+        call.scratch = workspace.reserve(Workspace::Use::scratch, section.device, each.scratch(call));
+      tell_probes(aside.observer(), &Probe::will_launch, call, call.outputs, section.device);
+      each.run(call);
+      tell_probes(aside.observer(), &Probe::launched, call, call.outputs, section.device);
+    }
   }
 }
 

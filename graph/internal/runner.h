@@ -74,6 +74,7 @@ class Runner {
   void bind(const std::vector<int>& values, std::span<const Tensor* const> tensors);
   void launch(const Plan::Section& section, Workspace& workspace);
   void launch_kept(std::size_t number, Workspace& workspace);
+  void launch_probed(Workspace& workspace);
 
   std::shared_ptr<const Plan> plan_;
   std::vector<Movable> arenas_;

@@ -244,6 +244,16 @@ void Run::finish(const Layer& layer, const TensorDict& outputs) {
   outputs_.push_back({&layer, std::move(shapes)});
 }
 
+void Run::show(const Layer& layer, const Tensor& output, const std::string& name) const {
+  if (is_rehearsal()) return;
+  const reel::detail::Unobserved aside;
+  tell_probes(aside.observer(), &reel::detail::Probe::layer_gave, &layer, name, output);
+}
+
+void Run::show(const Layer& layer, const TensorDict& outputs) const {
+  for (const auto& [name, output] : outputs) show(layer, output, outputs.size() == 1 ? "" : name);
+}
+
 void Run::locate(Error& error, const Layer& layer, Borrowed<Tensor> inputs) {
   if (std::exchange(located_, true)) return;
   std::string line = message("in ", describe(layer));

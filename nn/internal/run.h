@@ -2,6 +2,7 @@
 #pragma once
 
 #include <reel/core/error.h>
+#include <reel/core/internal/probe.h>
 #include <reel/core/op.h>
 #include <reel/nn/internal/layer_state.h>
 
@@ -82,6 +83,8 @@ class Run {
   static bool is_whole(const TensorDict& outputs);
   void finish(const Layer& layer, const Tensor& output);
   void finish(const Layer& layer, const TensorDict& outputs);
+  void show(const Layer& layer, const Tensor& output, const std::string& name = {}) const;
+  void show(const Layer& layer, const TensorDict& outputs) const;
   void locate(Error& error, const Layer& layer, Borrowed<Tensor> inputs);
 
   Layer& model_;
@@ -105,11 +108,14 @@ auto Run::enter(Layer& layer, Borrowed<Tensor> inputs, const Compute& compute) {
   running_ = &state;
   state.revision.get();  // for a step that is being recorded
   try {
+    const reel::detail::Probed probed(reel::detail::Region::layer, &layer);
     if (!state.initialized) [[unlikely]]
       prepare(layer, inputs);
     auto output = compute();
     if (is_rehearsal() || !is_whole(output)) [[unlikely]]
       finish(layer, output);
+    if (probed.is_observed()) [[unlikely]]
+      show(layer, output);
     running_ = outer;
     return output;
   } catch (Error& error) {

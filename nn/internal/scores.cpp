@@ -36,6 +36,7 @@ Tensor weights_by_class(const Loss& loss, const Tensor& output, const Batch& bat
 
 BatchLoss loss_of(const Compiled& compiled, const std::vector<Tensor>& outputs, const Batch& batch,
                   const Tensor& class_weight) {
+  const reel::detail::Probed region("loss");
   BatchLoss loss;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const Objective& objective = compiled.objectives[i];
@@ -78,6 +79,7 @@ void Scores::reset() {
 }
 
 void Scores::add(const BatchLoss& loss, const std::vector<Tensor>& outputs, const Batch& batch) {
+  const reel::detail::Probed region("metrics");
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (loss.divisors[i].defined()) {
       parts_[i].add(loss.parts[i], loss.divisors[i]);

@@ -1,22 +1,14 @@
 #include <reel/nn/internal/summary.h>
 
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/text_table.h>
 
-#include <algorithm>
-#include <array>
 #include <unordered_map>
 
 namespace reel::nn::detail {
 namespace {
 
-constexpr std::size_t kColumns = 4;
-using Row = std::array<std::string, kColumns>;
-
-std::string with_commas(std::int64_t number) {
-  std::string digits = std::to_string(number);
-  for (std::size_t end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, ",");
-  return digits;
-}
+using reel::detail::with_commas;
 
 std::string own_parameter_count(const LayerState& state) {
   if (!state.initialized) return "unbuilt";
@@ -38,26 +30,6 @@ std::string totals(const Layer& model) {
   return line + "\n";
 }
 
-// The last column is aligned to the right, and the others to the left.
-std::string format_table(const std::vector<Row>& rows) {
-  constexpr std::size_t kGap = 3;
-  std::array<std::size_t, kColumns> widths{};
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i < kColumns; ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string table;
-  std::string rule;
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i + 1 < kColumns; ++i) table.append(row[i]).append(widths[i] - row[i].size() + kGap, ' ');
-    table.append(widths.back() - row.back().size(), ' ').append(row.back()).append("\n");
-    if (rule.empty()) {
-      rule = std::string(table.size() - 1, '-') + "\n";
-      table += rule;
-    }
-  }
-  return table + rule;
-}
-
 }  // namespace
 
 std::string format_summary(const Layer& model, const std::vector<Run::Output>& outputs) {
@@ -66,7 +38,7 @@ std::string format_summary(const Layer& model, const std::vector<Run::Output>& o
     const auto [entry, added] = shapes.emplace(layer, shape);
     if (!added && entry->second != shape) entry->second = "varies";
   }
-  std::vector<Row> rows{{"Layer", "Type", "Output", "Parameters"}};
+  std::vector<reel::detail::TextRow> rows{{"Layer", "Type", "Output", "Parameters"}};
   for_each_layer(model, [&](const Layer& layer, const std::string& prefix) {
     const LayerState& state = layer.layer_state();
     const bool only_contains = state.parameters.empty() && !state.children.empty();
@@ -76,7 +48,7 @@ std::string format_summary(const Layer& model, const std::vector<Run::Output>& o
     rows.push_back({prefix.empty() ? "(model)" : prefix.substr(0, prefix.size() - 1), type_name(layer),
                     shape != shapes.end() ? shape->second : "?", own_parameter_count(state)});
   });
-  return format_table(rows) + totals(model);
+  return reel::detail::format_table("lllr", rows) + totals(model);
 }
 
 }  // namespace reel::nn::detail

@@ -1,10 +1,12 @@
 #include <reel/nn/internal/trainer.h>
 
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/probe.h>
 #include <reel/nn/internal/fit_checkpoint.h>
 #include <reel/nn/internal/interrupt.h>
 #include <reel/nn/internal/progress.h>
 #include <reel/nn/internal/training_step.h>
+#include <reel/nn/internal/unreached.h>
 
 #include <algorithm>
 #include <cmath>
@@ -19,6 +21,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using data::Position;
+using reel::detail::Probed;
 
 std::vector<const Checkpoint*> checkpoints_among(const std::vector<CallbackRef>& callbacks) {
   std::vector<const Checkpoint*> found;
@@ -69,6 +72,7 @@ class Trainer {
   template <class Event, class... Arguments>
   void notify(Event event, const Arguments&... arguments) {
     if (options_.callbacks.empty()) return;
+    const Probed region("callbacks");
     for (const CallbackRef& callback : options_.callbacks) (callback.get()->*event)(training_, arguments...);
     step_.reconsider();
   }
@@ -104,12 +108,14 @@ class Trainer {
     Logs logs = checked_logs();
     if (bar) bar->read_clock();
     if (data_.validation) {
+      const Probed region("validation");
       for (const auto& [name, value] : score(training_.model, compiled_, *data_.validation)) {
         logs.set("val_" + name, value);
       }
     }
     history_.append(logs);
     if (bar) bar->finish(logs);
+    unreached_.warn_once();
     notify(&Callback::on_epoch_end, logs);
     if (!stop_if_interrupted(std::nullopt)) save(std::nullopt);
   }
@@ -125,6 +131,7 @@ class Trainer {
       const Batch batch = std::move(ahead.front());
       ahead.pop_front();
       const Tensor loss = step_.run(batch);
+      unreached_.note_step();
       if (bar && bar->advance(batch.size())) bar->draw(checked_logs());
       notify(&Callback::on_batch_end, loss);
       if (!training_.updated) continue;
@@ -137,6 +144,7 @@ class Trainer {
   }
 
   void read_ahead(std::deque<Batch>& ahead) {
+    const Probed region("batches");
     const std::int64_t count =
         step_.looks_ahead() ? std::min<std::int64_t>(options_.accumulate, training_.batches - training_.batch) : 1;
     while (std::ssize(ahead) < count) ahead.push_back(data_.training->next());
@@ -157,6 +165,7 @@ class Trainer {
 
   void save(const std::optional<Position>& pass) {
     if (training_.checkpoints_due.empty()) return;
+    const Probed region("checkpoint");
     if (pass) checked_logs();  // a device may have met a bad loss, and the earlier checkpoint is then worth more
     const std::vector<std::string> paths = std::exchange(training_.checkpoints_due, {});
     for (auto path = paths.begin(); path != paths.end(); ++path) {
@@ -183,6 +192,7 @@ class Trainer {
   Scores scores_;
   TrainingStep step_;
   FitState state_;
+  Unreached unreached_{training_};
   std::optional<InterruptWatch> interrupt_;
 };
 

@@ -105,7 +105,7 @@ Tensor TrainingStep::run(const Batch& batch) {
   starts_update_.set(training_.batch % options_.accumulate == 0 ? 1 : 0);
   ends_update_.set(ends_update ? 1 : 0);
   if (class_weight_.defined()) class_weight_ = class_weight_.to(batch.x.list().front().device());
-  training_.captured = should_capture();
+  training_.captured = should_capture() && reel::detail::may_take(reel::detail::Shortcut::captured_step);
   ++steps_;
 
   buffers_.refresh();
@@ -190,6 +190,8 @@ Tensor TrainingStep::compute_gradients(const Batch& batch, bool checks_loss, boo
   if (is_scored) scores_.add(loss, outputs, batch);
 
   const Tensor share = looks_ahead() ? share_in_update(loss, batch) : loss.total;
+  std::optional<reel::detail::Probed> may_overflow;  // which is how a scaler finds its scale
+  if (scaler_) may_overflow.emplace(reel::detail::Region::lenient);
   const Tensor scaled = scaler_ ? scaler_->scale(share) : share;
   if (accumulator_) {
     accumulator_->backward(scaled, static_cast<double>(batch.size()) / static_cast<double>(batch_size_));
@@ -214,6 +216,8 @@ Tensor TrainingStep::share_in_update(const BatchLoss& loss, const Batch& batch) 
 
 void TrainingStep::update() {
   optim::Optimizer& optimizer = compiled_.optimizer;
+  std::optional<reel::detail::Probed> may_overflow;
+  if (scaler_) may_overflow.emplace(reel::detail::Region::lenient);
   if (accumulator_) accumulator_->average();
   const auto clip = [&] {
     if (options_.clip_value) optim::clip_grad_value_(optimizer.named_parameters(), *options_.clip_value);
@@ -233,7 +237,7 @@ void TrainingStep::check_loss(const Tensor& loss, const Batch& batch) {
   const auto value = loss.item<double>();
   if (std::isfinite(value)) return;
   std::string cause = message("the data in that batch is finite, so try a learning rate below ",
-                              compiled_.optimizer.lr(), ", or scale the inputs");
+                              compiled_.optimizer.lr(), ", or scale the inputs; debug::CheckFinite finds the op");
   if (!std::ranges::all_of(batch.y.list(), is_finite)) cause = "y holds NaN or infinity in that batch";
   if (!std::ranges::all_of(batch.x.list(), is_finite)) cause = "x holds NaN or infinity in that batch";
   fail<ValueError>("fit: the loss is not finite (", std::isnan(value) ? "NaN" : message(value), ") in ",

@@ -106,7 +106,9 @@ TensorDict Sequential::forward_all(const std::vector<Tensor>& inputs) {
 
 Tensor Sequential::run_steps(std::size_t first, std::size_t end, const Tensor& x) {
   const Run* run = Run::current();
-  const bool fuse = run != nullptr && !run->is_rehearsal();  // a summary lists each layer's own output
+  // A summary lists each layer's own output, and a probe may want it.
+  const bool fuse =
+      run != nullptr && !run->is_rehearsal() && reel::detail::may_take(reel::detail::Shortcut::fused_layers);
   Tensor y;
   const Tensor* input = &x;
   for (std::size_t i = first; i < end; ++i, input = &y) {

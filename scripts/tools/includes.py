@@ -22,6 +22,7 @@ LAYERS: dict[str, set[str]] = {
     "io": {"core", "graph"},
     "data": {"core", "graph", "io"},
     "nn": {"core", "autograd", "optim", "graph", "io", "data"},
+    "debug": {"core", "autograd", "io", "nn"},
 }
 LAYERS["runtime"] = set(LAYERS) | {"ml"}
 BACK_ENDS = {"cpu", "gpu", "cuda", "opencl"}
