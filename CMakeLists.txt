@@ -29,6 +29,7 @@ include(cmake/Onnx.cmake)
 reel_finish_library()  # what adds to libreel goes above this line
 include(cmake/Install.cmake)
 include(cmake/Repl.cmake)
+include(cmake/Info.cmake)  # after every part
 
 if(BUILD_TESTING AND PROJECT_IS_TOP_LEVEL)
   enable_testing()

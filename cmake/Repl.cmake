@@ -77,6 +77,12 @@ reel_add_program(reel_command reel "${CMAKE_INSTALL_BINDIR}" "${repl}/main.cpp" 
 target_include_directories(reel_command SYSTEM PRIVATE "${REEL_CLI11_INCLUDE_DIR}")
 # CLI11 takes four times as long to compile when optimised, and runs once.
 set_source_files_properties("${repl}/main.cpp" PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties("${repl}/commands/run.cpp" PROPERTIES
+                            COMPILE_DEFINITIONS "REEL_COMPILER=\"${CMAKE_CXX_COMPILER}\"")
+if(TARGET reel_onnx)
+  reel_add_companion(reel_inspect_onnx reel-inspect-onnx "${repl}/inspect_onnx.cpp")
+  target_link_libraries(reel_inspect_onnx PRIVATE reel_onnx)
+endif()
 
 if(why_no_repl)
   message(STATUS "reel: building without the REPL: ${why_no_repl}")

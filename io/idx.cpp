@@ -1,7 +1,6 @@
 #include <reel/io/idx.h>
 
-#include <reel/io/internal/elements.h>
-#include <reel/io/internal/unpacker.h>
+#include <reel/io/internal/idx_header.h>
 
 #include <array>
 
@@ -23,9 +22,7 @@ std::optional<Encoding> encoding_of(std::uint8_t code) {
 
 }  // namespace
 
-Tensor load_idx(const std::string& path, const IdxOptions& options) {
-  const InputFile file(path);
-  Unpacker contents(file);
+IdxHeader read_idx_header(const InputFile& file, Unpacker& contents) {
   const auto next_word = [&] {
     std::array<std::uint8_t, 4> word{};
     if (contents.read(word.data(), 4) != 4) file.reject("it ends inside the IDX header");
@@ -42,8 +39,15 @@ Tensor load_idx(const std::string& path, const IdxOptions& options) {
     for (const std::uint8_t byte : next_word()) size = (size << 8) | byte;
     shape.push_back(size);
   }
+  return {*encoding, shape};
+}
 
-  const std::optional<std::int64_t> bytes = stored_bytes(shape, *encoding);
+Tensor load_idx(const std::string& path, const IdxOptions& options) {
+  const InputFile file(path);
+  Unpacker contents(file);
+  const IdxHeader header = read_idx_header(file, contents);
+  const Shape& shape = header.shape;
+  const std::optional<std::int64_t> bytes = stored_bytes(shape, header.encoding);
   if (!bytes || *bytes > options.max_bytes) {
     file.reject("its shape ", shape, " is past the limit of ", options.max_bytes, " bytes (max_bytes)");
   }
@@ -51,7 +55,7 @@ Tensor load_idx(const std::string& path, const IdxOptions& options) {
     if (!present) file.reject("it is cut off: its shape ", shape, " needs ", *bytes, " bytes of data");
   };
   expect_data(contents.may_hold(*bytes));
-  Tensor result = read_elements(shape, *encoding, [&](void* destination, std::int64_t count) {
+  Tensor result = read_elements(shape, header.encoding, [&](void* destination, std::int64_t count) {
     expect_data(contents.read(destination, count) == count);
   });
   if (char extra = 0; contents.read(&extra, 1) != 0) file.reject("it has more data than its shape ", shape, " needs");

@@ -6,5 +6,6 @@
 #include <reel/io/graph_file.h>
 #include <reel/io/idx.h>
 #include <reel/io/image.h>
+#include <reel/io/inspect.h>
 #include <reel/io/npy.h>
 #include <reel/io/safetensors.h>

@@ -23,7 +23,7 @@ std::vector<ZipMember> wanted_members(const InputFile& file, const ZipReader& ar
   std::set<std::string> seen;
   std::vector<ZipMember> wanted;
   for (const ZipMember& member : archive.members()) {
-    if (member.name.ends_with('/') || member.name.starts_with("__MACOSX/")) continue;  // left by archiving tools
+    if (is_archive_clutter(member.name)) continue;
     const std::string name = array_name(member);
     if (!seen.insert(name).second) file.reject("the name ", excerpt(name), " occurs twice");
     if (asked.empty() || asked.contains(name)) wanted.push_back(member);
@@ -36,14 +36,7 @@ std::vector<ZipMember> wanted_members(const InputFile& file, const ZipReader& ar
 
 }  // namespace
 
-Tensor load_npy(const std::string& path) {
-  const InputFile file(path);
-  std::int64_t position = 0;
-  return read_npy({file, "it", file.size(), [&](void* destination, std::int64_t count) {
-                     file.read_at(position, destination, count);
-                     position += count;
-                   }});
-}
+Tensor load_npy(const std::string& path) { return read_npy(npy_source(InputFile(path))); }
 
 void save_npy(const std::string& path, const Tensor& tensor) {
   const NpyBytes bytes = encode_npy(tensor, "save_npy: the tensor");

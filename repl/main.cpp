@@ -1,6 +1,8 @@
 // The `reel` program. It stays light: what needs LLVM is a companion program.
 #include <reel/core/error.h>
+#include <reel/repl/commands/internal/commands.h>
 #include <reel/repl/internal/installation.h>
+#include <reel/runtime/info.h>
 
 #include <CLI/CLI.hpp>
 #include <exception>
@@ -15,6 +17,12 @@ namespace {
   reel::repl::become_companion("reel-repl", {});
 }
 
+// Those after `reel run FILE` are the program's, whatever they look like.
+int count_own_arguments(int argc, char** argv) {
+  if (argc < 4 || std::string(argv[1]) != "run") return argc;
+  return std::string(argv[2]) == "--" ? 4 : 3;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -22,8 +30,20 @@ int main(int argc, char** argv) {
   app.set_version_flag("--version", "reel " REEL_VERSION_TEXT);
   app.require_subcommand(0, 1);
   int status = 0;
+
+  const int own = count_own_arguments(argc, argv);
+  std::string file;
+  CLI::App* run = app.add_subcommand("run", "Compile and run a C++ file. What follows its name goes to the program.");
+  run->add_option("FILE", file, "The source; CXX, CXXFLAGS and LDFLAGS choose the compiler and add flags")->required();
+  run->callback([&] { status = reel::repl::run_program(file, {argv + own, argv + argc}); });
+  app.add_subcommand("info", "Show the version, SIMD target, BLAS kernel, threads, devices and optional parts.")
+      ->callback([] { std::cout << reel::info(); });
+  CLI::App* inspect = app.add_subcommand("inspect", "List what a checkpoint, model, array or graph holds.");
+  inspect->add_option("FILE", file, "A safetensors, npy, npz, GGUF, IDX, graph or ONNX file")->required();
+  inspect->callback([&] { status = reel::repl::inspect_file(file); });
+
   try {
-    app.parse(argc, argv);
+    app.parse(own, argv);
     if (app.get_subcommands().empty()) start_repl();
   } catch (const CLI::ParseError& error) {
     status = app.exit(error) == 0 ? 0 : 2;

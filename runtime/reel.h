@@ -9,6 +9,7 @@
 #include <reel/core/core.h>
 #include <reel/core/dispatch.h>
 #include <reel/data/data.h>
+#include <reel/debug/debug.h>
 #include <reel/graph/capture.h>
 #include <reel/graph/graph.h>
 #include <reel/graph/quantize.h>
@@ -18,3 +19,4 @@
 #include <reel/nn/nn.h>
 #include <reel/optim/optim.h>
 #include <reel/runtime/custom_op.h>
+#include <reel/runtime/info.h>

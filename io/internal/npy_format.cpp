@@ -1,7 +1,6 @@
 #include <reel/io/internal/npy_format.h>
 
 #include <reel/core/internal/log.h>
-#include <reel/io/internal/elements.h>
 
 #include <algorithm>
 #include <array>
@@ -49,27 +48,45 @@ const char* describe_kind(std::string_view type) {
   }
 }
 
-struct Header {
-  Encoding encoding;
-  bool fortran_order = false;
-  Shape shape;
-};
+std::string_view without_order(std::string_view descr) {
+  return descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
+}
+
+std::optional<Encoding> encoding_of(std::string_view descr) {
+  const auto* row = std::ranges::find(kEncodings, without_order(descr), &NamedEncoding::name);
+  if (row == kEncodings.end()) return std::nullopt;
+  Encoding encoding = row->encoding;
+  if (descr.starts_with('>')) encoding.order = std::endian::big;
+  return encoding;
+}
+
+std::string next_bytes(const NpySource& source, std::int64_t count, std::int64_t& left) {
+  if (count > left) reject(source, "is cut off inside its header");
+  std::string bytes(count, '\0');
+  source.read(bytes.data(), count);
+  left -= count;
+  return bytes;
+}
+
+std::string next_magic(const NpySource& source, std::int64_t& left) {
+  return next_bytes(source, std::min(left, std::ssize(kMagic)), left);
+}
 
 // Reads `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }`, with the keys in any order.
 class HeaderParser {
  public:
   HeaderParser(const NpySource& source, std::string_view text) : source_(source), rest_(text) {}
 
-  Header parse() {
-    std::optional<Encoding> encoding;
+  NpyHeader parse() {
+    std::optional<std::string> descr;
     std::optional<bool> fortran_order;
     std::optional<Shape> shape;
     expect("{");
     while (!take("}")) {
       const std::string_view key = quoted();
       expect(":");
-      if (key == "descr" && !encoding) {
-        encoding = element_type();
+      if (key == "descr" && !descr) {
+        descr = element_type();
       } else if (key == "fortran_order" && !fortran_order) {
         fortran_order = take("True");
         if (!*fortran_order) expect("False");
@@ -80,8 +97,8 @@ class HeaderParser {
       }
       if (!take(",") && !rest_.starts_with('}')) give_up();
     }
-    if (!encoding || !fortran_order || !shape) reject(source_, "lacks descr, fortran_order or shape in its header");
-    return {*encoding, *fortran_order, *shape};
+    if (!descr || !fortran_order || !shape) reject(source_, "lacks descr, fortran_order or shape in its header");
+    return {*descr, encoding_of(*descr), *fortran_order, *shape};
   }
 
  private:
@@ -108,18 +125,21 @@ class HeaderParser {
     return text;
   }
 
-  Encoding element_type() {
-    if (take("[") || take("(")) reject(source_, "is a structured array; save each field as an array of its own");
-    const std::string_view descr = quoted();
-    const std::string_view type = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-    const auto* row = std::ranges::find(kEncodings, type, &NamedEncoding::name);
-    if (row == kEncodings.end()) {
-      reject(source_, "is ", describe_kind(type), " (dtype ", excerpt(descr),
-             "), and a tensor holds only bools, integers and floats of up to 64 bits");
+  // A string, or for a structured array a list with strings and tuples in it.
+  std::string_view element_type() {
+    if (!take("[") && !take("(")) return quoted();
+    const char* first = rest_.data() - 1;
+    for (int depth = 1; depth > 0;) {
+      if (rest_.empty()) give_up();
+      if (rest_[0] == '\'' || rest_[0] == '"') {
+        quoted();
+        continue;
+      }
+      if (rest_[0] == '[' || rest_[0] == '(') ++depth;
+      if (rest_[0] == ']' || rest_[0] == ')') --depth;
+      rest_.remove_prefix(1);
     }
-    Encoding encoding = row->encoding;
-    if (descr.starts_with('>')) encoding.order = std::endian::big;
-    return encoding;
+    return {first, rest_.data()};
   }
 
   Shape sizes() {
@@ -145,18 +165,18 @@ class HeaderParser {
 
 }  // namespace
 
-Tensor read_npy(const NpySource& source) {
-  std::int64_t left = source.size;
-  const auto next = [&](std::int64_t count) {
-    if (count > left) reject(source, "is cut off inside its header");
-    std::string bytes(count, '\0');
-    source.read(bytes.data(), count);
-    left -= count;
-    return bytes;
-  };
-  const auto next_magic = [&] { return next(std::min(left, std::ssize(kMagic))); };
+NpySource npy_source(const InputFile& file) {
+  return {file, "it", file.size(), [&file, position = std::int64_t{0}](void* destination, std::int64_t count) mutable {
+            file.read_at(position, destination, count);
+            position += count;
+          }};
+}
 
-  if (const std::string magic = next_magic(); !kMagic.starts_with(magic)) {
+NpyHeader read_npy_header(const NpySource& source) {
+  std::int64_t left = source.size;
+  const auto next = [&](std::int64_t count) { return next_bytes(source, count, left); };
+
+  if (const std::string magic = next_magic(source, left); !kMagic.starts_with(magic)) {
     reject(source, "is not an npy file", magic.starts_with("PK") ? ", but a zip archive; try load_npz" : "");
   }
   const int version = static_cast<unsigned char>(next(2)[0]);
@@ -165,19 +185,33 @@ Tensor read_npy(const NpySource& source) {
   next(version == 1 ? 2 : 4).copy(reinterpret_cast<char*>(&length), sizeof length);
   if (length > kMaxHeaderBytes) reject(source, "has a header past the limit of ", kMaxHeaderBytes, " bytes");
   const std::string text = next(length);
-  auto [encoding, fortran_order, shape] = HeaderParser(source, text).parse();
+  NpyHeader header = HeaderParser(source, text).parse();
+  header.bytes_after = left;
+  if (!header.encoding) return header;
 
-  const std::optional<std::int64_t> bytes = stored_bytes(shape, encoding);
+  const Shape& shape = header.shape;
+  const std::optional<std::int64_t> bytes = stored_bytes(shape, *header.encoding);
   if (!bytes) reject(source, "has the shape ", shape, ", which is too large");
   if (*bytes > left) reject(source, "is cut off: its shape ", shape, " needs ", *bytes, " bytes, and it has ", left);
+  return header;
+}
+
+Tensor read_npy(const NpySource& source) {
+  auto [descr, known, fortran_order, shape, left] = read_npy_header(source);
+  if (descr.find_first_of("[(") == 0) reject(source, "is a structured array; save each field as an array of its own");
+  if (!known) {
+    reject(source, "is ", describe_kind(without_order(descr)), " (dtype ", excerpt(descr),
+           "), and a tensor holds only bools, integers and floats of up to 64 bits");
+  }
+  const Encoding encoding = *known;
   Shape stored = shape;
   if (fortran_order) std::ranges::reverse(stored);
   Tensor result = read_elements(stored, encoding, source.read);
   if (const auto value = first_past_int64(result, encoding)) reject(source, "holds ", *value, ", which is past int64");
 
-  left -= *bytes;
+  left -= *stored_bytes(shape, encoding);
   if (left > 0) {
-    if (next_magic() != kMagic) reject(source, "has more data than its shape ", shape, " needs");
+    if (next_magic(source, left) != kMagic) reject(source, "has more data than its shape ", shape, " needs");
     logging::warn(message("'", source.file.path(), "' holds several arrays in a row, and only the first is read"));
   }
   if (!fortran_order) return result;

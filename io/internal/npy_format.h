@@ -2,10 +2,12 @@
 #pragma once
 
 #include <reel/core/tensor.h>
+#include <reel/io/internal/elements.h>
 #include <reel/io/internal/input_file.h>
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 
 namespace reel::io {
@@ -19,6 +21,19 @@ struct NpySource {
   std::function<void(void* destination, std::int64_t count)> read;
 };
 
+/// A whole file, which must outlast it.
+NpySource npy_source(const InputFile& file);
+
+struct NpyHeader {
+  std::string descr;                 ///< NumPy's name for the type, or its list of fields.
+  std::optional<Encoding> encoding;  ///< None if a tensor cannot hold that.
+  bool fortran_order = false;
+  Shape shape;
+  std::int64_t bytes_after = 0;
+};
+
+/// Also checks that the source is long enough, if it knows the encoding.
+NpyHeader read_npy_header(const NpySource& source);
 Tensor read_npy(const NpySource& source);
 
 struct NpyBytes {

@@ -89,6 +89,8 @@ bool add_member(zip_t* archive, const NewZipMember& member, bool compress) {
 
 }  // namespace
 
+std::string zip_obstacle() { return libzip().complete ? "" : kNotInstalled; }
+
 struct ZipReader::State {
   const InputFile& file;
   std::unique_ptr<zip_t, Closer> archive = {};
@@ -127,20 +129,21 @@ std::vector<ZipMember> ZipReader::members() const {
   return all;
 }
 
-void ZipReader::open(const ZipMember& member) {
+void ZipReader::open_unchecked(const ZipMember& member) {
   State& state = *state_;
-  const auto start = [&] {
-    state.reader.reset(libzip().fopen_index(state.archive.get(), member.index, 0));
-    if (state.reader == nullptr) {
-      state.file.reject(excerpt(member.name), " cannot be unpacked (", libzip().strerror(state.archive.get()), ")");
-    }
-    state.name = member.name;
-    state.left = member.size;
-  };
-  start();
+  state.reader.reset(libzip().fopen_index(state.archive.get(), member.index, 0));
+  if (state.reader == nullptr) {
+    state.file.reject(excerpt(member.name), " cannot be unpacked (", libzip().strerror(state.archive.get()), ")");
+  }
+  state.name = member.name;
+  state.left = member.size;
+}
+
+void ZipReader::open(const ZipMember& member) {
+  open_unchecked(member);
   if (member.size <= std::max(kUntriedBytes, kUntriedRatio * member.packed_size)) return;
   finish();
-  start();
+  open_unchecked(member);
 }
 
 void ZipReader::read(void* destination, std::int64_t count) {
@@ -196,12 +199,15 @@ void write_zip(const std::string& path, const std::vector<NewZipMember>& members
 
 constexpr const char* kNotBuilt = "zip archives need libzip, and reel was built without it";
 
+std::string zip_obstacle() { return kNotBuilt; }
+
 struct ZipReader::State {};
 
 // The constructor throws, so nothing reaches the other members.
 ZipReader::ZipReader(const InputFile& file) { file.reject(kNotBuilt); }
 std::vector<ZipMember> ZipReader::members() const { return {}; }
 void ZipReader::open(const ZipMember& /*member*/) {}
+void ZipReader::open_unchecked(const ZipMember& /*member*/) {}
 void ZipReader::read(void* /*destination*/, std::int64_t /*count*/) {}
 void ZipReader::finish() {}
 

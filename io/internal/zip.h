@@ -18,6 +18,12 @@ struct ZipMember {
   std::int64_t packed_size = 0;
 };
 
+/// Why no archive can be read or written; empty if they can.
+std::string zip_obstacle();
+
+/// A folder's entry, or what an archiving tool has left.
+inline bool is_archive_clutter(const std::string& name) { return name.ends_with('/') || name.starts_with("__MACOSX/"); }
+
 /// Reads one member at a time: `open`, `read`, `finish`.
 class ZipReader {
  public:
@@ -28,6 +34,8 @@ class ZipReader {
 
   /// After this, memory may be set aside for the member's size: a bold claim is checked by a trial unpacking.
   void open(const ZipMember& member);
+  /// Without that trial, to read a little from its start.
+  void open_unchecked(const ZipMember& member);
   /// Reads exactly `count` bytes.
   void read(void* destination, std::int64_t count);
   /// Checks the member's length and checksum.
