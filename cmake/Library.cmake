@@ -1,4 +1,4 @@
-set(REEL_FOLDERS core cpu gpu autograd optim graph io data nn debug ml runtime)
+set(REEL_FOLDERS core cpu gpu autograd optim graph io data nn debug ml plot runtime)
 
 # A header sits beside its source and is included as <reel/FOLDER/name.h>, through one link for each folder.
 set(REEL_INCLUDE_DIR "${PROJECT_BINARY_DIR}/include")

@@ -1,9 +1,11 @@
 // Trains a convolutional network to read handwritten digits.
 #include <reel/reel.h>
 
+#include <cstdint>
 #include <iomanip>
 #include <iostream>
 #include <string>
+#include <vector>
 
 #include "arguments.h"
 
@@ -35,6 +37,20 @@ nn::Sequential convnet() {
           nn::Flatten(),     nn::Dense(500), nn::ReLU(),       nn::Dense(10)};
 }
 
+// The first few pictures that the model gets wrong.
+plot::Figure mistakes(nn::Sequential& model, const data::Samples& test) {
+  const Tensor guesses = argmax(model.predict(test.x), 1).to(test.y.device());
+  const Tensor wrong = nonzero(guesses != test.y).flatten();
+  const Tensor shown = wrong[indexing::slice(0, 10)];
+  std::vector<std::string> labels;
+  for (const std::int64_t i : shown.to_vector<std::int64_t>()) {
+    labels.push_back(std::to_string(test.y[i].item<int>()) + " read as " + std::to_string(guesses[i].item<int>()));
+  }
+  return plot::images(test.x[shown], {.title = "Mistakes: " + std::to_string(wrong.numel()) + " of " +
+                                               std::to_string(test.y.numel()) + " test pictures",
+                                      .labels = labels});
+}
+
 void train_mnist(const example::Arguments& arguments) {
   const auto [split, is_stand_in] = load_pictures(arguments.data);
   const auto& [train, test] = split;
@@ -47,17 +63,19 @@ void train_mnist(const example::Arguments& arguments) {
   std::cout << model.summary() << "\nTraining on " << arguments.device << '\n';
 
   model.compile(optim::Adam({.lr = 1e-3}), nn::CrossEntropy(), {nn::Accuracy()});
-  model.fit(train.x, train.y,
-            {.epochs = arguments.epochs,
-             .batch_size = 32,
-             .validation_split = 0.05,
-             .callbacks = {nn::Checkpoint(path, {.weights_only = true})}});
+  const nn::History history = model.fit(train.x, train.y,
+                                        {.epochs = arguments.epochs,
+                                         .batch_size = 32,
+                                         .validation_split = 0.05,
+                                         .callbacks = {nn::Checkpoint(path, {.weights_only = true})}});
 
   const double accuracy = model.evaluate(test.x, test.y)["accuracy"];
   std::cout << "\nTest accuracy: " << std::fixed << std::setprecision(2) << 100 * accuracy << "% on "
             << (is_stand_in ? "Fashion-MNIST, which stood in for MNIST" : "MNIST") << '\n';
   model.save_weights(path);
-  std::cout << "Saved the weights to " << path << '\n';
+  std::cout << "Saved the weights to " << path << "\n\n";
+
+  std::cout << plot::curves(history) << '\n' << mistakes(model, test);
 }
 
 }  // namespace

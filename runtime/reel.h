@@ -8,6 +8,7 @@
 #include <reel/core/autocast.h>
 #include <reel/core/core.h>
 #include <reel/core/dispatch.h>
+#include <reel/core/terminal.h>
 #include <reel/data/data.h>
 #include <reel/debug/debug.h>
 #include <reel/graph/capture.h>
@@ -15,8 +16,10 @@
 #include <reel/graph/quantize.h>
 #include <reel/graph/session.h>
 #include <reel/io/io.h>
+#include <reel/io/text.h>
 #include <reel/ml/ml.h>
 #include <reel/nn/nn.h>
 #include <reel/optim/optim.h>
+#include <reel/plot/plot.h>
 #include <reel/runtime/custom_op.h>
 #include <reel/runtime/info.h>

@@ -1,10 +1,6 @@
 #include <reel/nn/internal/progress.h>
 
-#include <reel/core/internal/environment.h>
 #include <reel/core/internal/fail.h>
-
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -20,14 +16,6 @@ constexpr int kUsualBar = 8;
 constexpr int kNarrowestBar = 4;
 constexpr const char* kGap = "  ";
 constexpr const char* kClearToEnd = "\x1b[K";
-
-bool locale_is_utf8() {
-  for (const char* variable : {"LC_ALL", "LC_CTYPE", "LANG"}) {
-    const std::string value = environment(variable);
-    if (!value.empty()) return value.find("UTF") != std::string::npos || value.find("utf") != std::string::npos;
-  }
-  return false;
-}
 
 std::string one_decimal(double value) {
   const std::int64_t tenths = std::llround(value * 10);
@@ -86,13 +74,6 @@ int width_of(const std::vector<Part>& parts) {
 }
 
 }  // namespace
-
-Terminal Terminal::of_standard_output() {
-  if (isatty(STDOUT_FILENO) == 0 || environment("TERM") == "dumb") return {};
-  winsize size{};
-  const bool known = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
-  return {.columns = known ? size.ws_col : 80, .unicode = locale_is_utf8(), .color = environment("NO_COLOR").empty()};
-}
 
 std::string format_progress(const Progress& progress, const Logs& logs, const Terminal& terminal) {
   const double share = static_cast<double>(progress.batches_done) / static_cast<double>(progress.batches);

@@ -1,6 +1,7 @@
 // What `fit` prints.
 #pragma once
 
+#include <reel/core/terminal.h>
 #include <reel/nn/history.h>
 
 #include <chrono>
@@ -8,15 +9,6 @@
 #include <string>
 
 namespace reel::nn::detail {
-
-/// What the output can show.
-struct Terminal {
-  int columns = 0;  ///< 0 if it is no terminal.
-  bool unicode = false;
-  bool color = false;
-
-  static Terminal of_standard_output();
-};
 
 /// How far one epoch has come.
 struct Progress {

@@ -24,7 +24,7 @@ LAYERS: dict[str, set[str]] = {
     "nn": {"core", "autograd", "optim", "graph", "io", "data"},
     "debug": {"core", "autograd", "io", "nn"},
 }
-LAYERS["runtime"] = set(LAYERS) | {"ml"}
+LAYERS["runtime"] = set(LAYERS) | {"ml", "plot"}
 BACK_ENDS = {"cpu", "gpu", "cuda", "opencl"}
 # These see the rest only as a user does. Tests may include anything.
 OUTER_PARTS = {"ml", "plot", "distributed", "capi", "repl"}

@@ -195,6 +195,7 @@ TEST_F(Examples, MnistTrainsReportsAndSaves) {
   ASSERT_EQ(result.status, 0) << result.output;
   EXPECT_TRUE(mentions(result.output, {"431,080 parameters", "Epoch 6/6", "val_accuracy", "mnist.safetensors"}));
   EXPECT_EQ(result.number_after("Test accuracy: "), 100);
+  EXPECT_TRUE(mentions(result.output, {"* training  o validation", "Mistakes: 0 of 20"}));
   EXPECT_EQ(result.output.find_first_of("\r\x1b"), std::string::npos);
   EXPECT_EQ(io::load_safetensors(folder / "mnist.safetensors").at("7.weight").shape(), (Shape{500, 800}));
 
@@ -226,6 +227,8 @@ TEST_F(Examples, MnistReadsRealDigits) {
   const Result result = run("mnist --data '" + std::filesystem::absolute(data).string() + "/mnist'");
   ASSERT_EQ(result.status, 0) << result.output;
   EXPECT_GE(result.number_after("Test accuracy: "), 98);
+  EXPECT_NEAR(result.number_after("Mistakes: "), 100 * (100 - result.number_after("Test accuracy: ")), 0.5);
+  EXPECT_TRUE(mentions(result.output, {" read as "}));
 }
 
 }  // namespace
