@@ -88,3 +88,53 @@ if(why_no_repl)
   message(STATUS "reel: building without the REPL: ${why_no_repl}")
   return()
 endif()
+
+# These files only call LLVM, and optimising its headers would double the time that they take to compile.
+function(reel_use_llvm target)
+  target_include_directories(${target} SYSTEM PRIVATE "${REEL_LLVM_INCLUDE_DIR}" "${REEL_CLANG_INCLUDE_DIR}")
+  target_link_libraries(${target} PRIVATE "${REEL_LLVM_LIBRARY}")
+  target_compile_options(${target} PRIVATE -O0 -fvisibility-inlines-hidden)
+endfunction()
+
+# What the engine and the compiler share, the prelude's text included.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${repl}/internal/prelude.h")
+file(READ "${repl}/internal/prelude.h" prelude)
+file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/repl/prelude.inc" CONTENT "R\"prelude(@prelude@)prelude\"" @ONLY)
+add_library(reel_messages STATIC "${repl}/internal/channel.cpp" "${repl}/internal/prelude_text.cpp")
+target_include_directories(reel_messages PRIVATE "${PROJECT_BINARY_DIR}/repl")
+target_link_libraries(reel_messages PUBLIC reel_installation)
+reel_set_warnings(reel_messages)
+
+file(GLOB sources CONFIGURE_DEPENDS "${repl}/internal/compiler/*.cpp")
+reel_add_companion(reel_compiler reel-compiler ${sources})
+reel_use_llvm(reel_compiler)
+target_link_libraries(reel_compiler PRIVATE reel_messages "${REEL_CLANG_LIBRARY}")
+target_link_options(reel_compiler PRIVATE LINKER:--as-needed)
+set_source_files_properties(
+  "${repl}/internal/compiler/headers.cpp"
+  PROPERTIES COMPILE_DEFINITIONS "REEL_CLANG_RESOURCE_DIR=\"${REEL_CLANG_RESOURCE_DIR}\"" SKIP_PRECOMPILE_HEADERS ON)
+reel_precompile(reel_compiler PRIVATE <clang/AST/ASTContext.h> <clang/AST/Attr.h> <clang/AST/DeclTemplate.h>
+                <clang/Frontend/CompilerInstance.h> <clang/Interpreter/Interpreter.h> <clang/Sema/Sema.h>
+                <llvm/IR/Module.h> <filesystem>)
+
+file(GLOB sources CONFIGURE_DEPENDS "${repl}/internal/*.cpp" "${repl}/internal/text/*.cpp")
+list(FILTER sources EXCLUDE REGEX "/(installation|channel|prelude_text|linker)\\.cpp$")
+find_package(Threads REQUIRED)
+add_library(reel_linker OBJECT "${repl}/internal/linker.cpp")
+reel_use_llvm(reel_linker)
+target_link_libraries(reel_linker PRIVATE reel)
+add_library(reel_engine STATIC ${sources})
+target_link_libraries(reel_engine PUBLIC reel_messages PRIVATE reel_linker "${REEL_LLVM_LIBRARY}" Threads::Threads
+                                                               ${CMAKE_DL_LIBS})
+
+file(GLOB sources CONFIGURE_DEPENDS "${repl}/internal/terminal/*.cpp")
+reel_add_companion(reel_repl reel-repl ${sources})
+target_link_libraries(reel_repl PRIVATE reel_engine PkgConfig::ReelEdit)
+
+foreach(target IN ITEMS reel_linker reel_engine)
+  reel_set_warnings(${target})
+endforeach()
+# Their time goes to the compiler and to the user's code.
+foreach(target IN ITEMS reel_engine reel_repl)
+  target_compile_options(${target} PRIVATE -O1)
+endforeach()

@@ -1,6 +1,7 @@
 // evaluate and predict.
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/fail.h>
+#include <reel/core/interrupt.h>
 #include <reel/core/ops/joining.h>
 #include <reel/nn/internal/run.h>
 #include <reel/nn/internal/scores.h>
@@ -33,6 +34,7 @@ TensorDict predict_on(Layer& model, Batches& batches, bool takes_several) {
   std::vector<std::vector<Tensor>> pieces;
   batches.start(std::nullopt);
   for (std::int64_t i = 0; i < batches.count(); ++i) {
+    throw_if_interrupted();
     const Batch batch = batches.next();
     const TensorDict outputs = run.forward_all(batch.x.list());
     if (outputs.size() > 1 && !takes_several) {

@@ -8,6 +8,7 @@
 #include <reel/core/autocast.h>
 #include <reel/core/core.h>
 #include <reel/core/dispatch.h>
+#include <reel/core/interrupt.h>
 #include <reel/core/terminal.h>
 #include <reel/data/data.h>
 #include <reel/debug/debug.h>

@@ -2,6 +2,7 @@
 
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/fail.h>
+#include <reel/core/interrupt.h>
 #include <reel/core/ops/arithmetic.h>
 #include <reel/core/ops/comparison.h>
 #include <reel/core/ops/reductions.h>
@@ -124,6 +125,7 @@ Logs score(Layer& model, Compiled& compiled, Batches& batches, const char* who) 
   std::optional<Scores> scores;
   batches.start(std::nullopt);
   for (std::int64_t i = 0; i < batches.count(); ++i) {
+    throw_if_interrupted();
     const Batch batch = batches.next();
     std::optional<ActivationWatch> watch;
     if (i == 0) watch.emplace();

@@ -2,6 +2,7 @@
 
 #include <reel/core/internal/fail.h>
 #include <reel/core/internal/probe.h>
+#include <reel/core/interrupt.h>
 #include <reel/nn/internal/fit_checkpoint.h>
 #include <reel/nn/internal/interrupt.h>
 #include <reel/nn/internal/progress.h>
@@ -138,6 +139,7 @@ class Trainer {
 
       over = is_over();
       if (stop_if_interrupted(batches.position())) return false;
+      throw_if_interrupted();
       if (!over) save(batches.position());  // otherwise the epoch's end is a better moment
     }
     return true;

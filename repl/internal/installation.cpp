@@ -27,6 +27,10 @@ std::string environment_variable(const char* name) {
   return value != nullptr ? value : "";
 }
 
+fs::path with_home_spelled_out(std::string_view path) {
+  return path.starts_with("~/") ? environment_variable("HOME") + std::string(path.substr(1)) : std::string(path);
+}
+
 fs::path user_folder(const char* variable, const char* under_home) {
   if (const fs::path chosen = environment_variable(variable); chosen.is_absolute()) return chosen / "reel";
   const fs::path home = environment_variable("HOME");

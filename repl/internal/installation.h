@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace reel::repl {
@@ -19,6 +20,9 @@ Installation installation();
 
 /// Empty if the variable is not set.
 std::string environment_variable(const char* name);
+
+/// A path that a user typed, with a leading `~/` as the shell would read it.
+std::filesystem::path with_home_spelled_out(std::string_view path);
 
 /// `reel` in the folder that an XDG variable names, or else in its default. It may not exist. Empty with no home.
 std::filesystem::path user_folder(const char* variable, const char* under_home);
