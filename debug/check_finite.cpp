@@ -24,7 +24,8 @@ namespace {
 constexpr auto kMovers = std::to_array<std::string_view>(
     {"cat", "copy", "full", "full_like", "put", "strided_write", "take", "transfer", "unslice", "where"});
 
-bool has_floats(const Tensor& x) { return x.defined() && is_floating(x.dtype()) && !x.device().is_meta(); }
+bool has_values(const Tensor& x) { return x.defined() && !x.device().is_meta(); }
+bool has_floats(const Tensor& x) { return has_values(x) && is_floating(x.dtype()); }
 bool has_any(const Tensor& mask) { return any(mask).item<bool>(); }
 bool has_nan(const Tensor& x) { return has_floats(x) && has_any(isnan(x)); }
 bool has_infinity(const Tensor& x) { return has_floats(x) && has_any(isinf(x)); }
@@ -62,7 +63,14 @@ class FiniteProbe final : public Probe {
  public:
   explicit FiniteProbe(const CheckFiniteOptions& options) : options_(options) {}
 
-  void enter(const void* token, Region region, const void* subject) override { trail_.enter(token, region, subject); }
+  void enter(const void* token, Region region, const void* subject) override {
+    if (region == Region::lenient && subject != nullptr) {
+      const reel::detail::Unobserved aside;
+      const auto& is_strict = *static_cast<const Tensor*>(subject);
+      if (!has_values(is_strict) || is_strict.item<bool>()) return;
+    }
+    trail_.enter(token, region, subject);
+  }
   void leave(const void* token) noexcept override { trail_.leave(token); }
 
   void will_launch(const Call& call, const Outputs& outputs, Device /*device*/) override {

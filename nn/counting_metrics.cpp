@@ -1,5 +1,6 @@
 // The metrics that add each answer's weight to a table on the device, and work out their figure from it on the host.
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/probe.h>
 #include <reel/core/ops/arithmetic.h>
 #include <reel/core/ops/comparison.h>
 #include <reel/core/ops/creation.h>
@@ -176,6 +177,7 @@ class ConfusionState final : public CountingState {
   double figure(const Tensor& table) const override {
     const Tensor actual = sum(table, 1);
     const Tensor hits = sum(table * eye(table.size(0), {.dtype = float64}), 1);
+    const reel::detail::Probed classes_may_be_absent(reel::detail::Region::lenient);
     return (sum(where(actual != 0, hits / actual, 0)) / sum(actual != 0)).item<double>();
   }
 
@@ -194,6 +196,7 @@ class AucState final : public CountingState {
   void update(const Tensor& output, const Tensor& target, const Tensor& sample_weight) override {
     const Answers answers = read_answers(*this, {output, target, sample_weight}, std::nullopt);
     check_truth(*this, answers);
+    const reel::detail::Probed sure_answers_are_infinite(reel::detail::Region::lenient);
     const Tensor logits = logits_of(answers);
     const Tensor columns = columns_of(logits);
     const Tensor yes = answers.of_classes ? answers.truth.unsqueeze(1) == columns : answers.truth;

@@ -1,6 +1,7 @@
 #include <reel/nn/losses.h>
 
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/probe.h>
 #include <reel/core/internal/targets.h>
 #include <reel/core/ops/activations.h>
 #include <reel/core/ops/arithmetic.h>
@@ -61,6 +62,7 @@ Loss::WeightedFunction class_loss(const CrossEntropyOptions& options) {
     Tensor class_weight = beside(output, options.class_weight);
     // Masking the loss is not enough, since 0 / 0 would still be in its gradient.
     if (counts.defined() && class_weight.defined()) class_weight = where(counts, class_weight, 1);
+    const reel::detail::Probed unless_any_counts(reel::detail::Region::lenient, &counts);
     const Tensor loss = cross_entropy(options.from_logits ? output : floored_log(output), target,
                                       {.sample_weight = weights,
                                        .class_weight = class_weight,

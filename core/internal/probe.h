@@ -15,7 +15,7 @@ enum class Region : std::uint8_t {
   layer,     ///< An nn::Layer.
   backward,  ///< None: a whole backward pass.
   rule,      ///< The Node whose gradient rule runs.
-  lenient,   ///< None: NaN and infinity are intended here.
+  lenient,   ///< NaN and infinity are intended here. None; or a Tensor, and then only if that holds false.
 };
 
 /// A quicker way to run that hides something from observers.

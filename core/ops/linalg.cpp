@@ -5,6 +5,7 @@
 #include <reel/core/autocast.h>
 #include <reel/core/internal/builtin.h>
 #include <reel/core/internal/linalg_gradients.h>
+#include <reel/core/internal/probe.h>
 #include <reel/core/internal/recording.h>
 
 #include <algorithm>
@@ -128,6 +129,7 @@ struct InverseFactors {
     const Outputs parts = apply_all(op<"svd">(), {detail::precise(call.input(0))}, {false});
     s = parts[1];
     counts = s > s.narrow(-1, 0, std::min<std::int64_t>(s.size(-1), 1)) * call.attrs[0].real();
+    const detail::Probed may_divide_by_zero(detail::Region::lenient);
     v = parts[2].transpose() * where(counts, 1 / s, 0).unsqueeze(-2);
     u_transposed = parts[0].transpose();
   }

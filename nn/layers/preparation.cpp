@@ -1,6 +1,7 @@
 #include <reel/nn/layers/preparation.h>
 
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/probe.h>
 #include <reel/core/ops/arithmetic.h>
 #include <reel/core/ops/comparison.h>
 #include <reel/core/ops/creation.h>
@@ -104,6 +105,7 @@ Tensor Standardize::forward(const Tensor& x) {
   }
   Shape shape{mean_.size(0)};
   for (int later = axis + 1; later < x.ndim(); ++later) shape.push_back(1);
+  const reel::detail::Probed nan_means_missing(reel::detail::Region::lenient);
   const Tensor centred = x - mean_.reshape(shape);
   return where(isnan(centred), 0, centred) / deviation_.reshape(shape);
 }

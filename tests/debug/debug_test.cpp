@@ -45,6 +45,8 @@ TEST(CheckFinite, TellsWhatWasMadeFromWhatWasGiven) {
       {[] { log(zeros({2})); }, {"log: made an infinity"}},
       {[&] { exp(mask * -1 + 100); }, {"exp: made an infinity", "with 2 infinite"}},
       {[&] { mask - mask.clone(); }, {"sub: made NaN", "input 1: float32 [2] with 1 infinite"}},
+      {[] { cross_entropy(zeros({1, 2}), tensor({1}), {.ignore_index = 1}); }, {"div: made NaN"}},
+      {[] { CrossEntropy({.ignore_index = 1})(full({1, 2}, -HUGE_VAL), tensor({0})); }, {"cross_entropy: made NaN"}},
       {[] { sum(full({4}, 3e38)); }, {"sum: made an infinity"}},
       {[] { full({2}, 1e5).to(float16); }, {"copy: made an infinity", "result: float16"}},
       {[] { zeros({2}) /= zeros({2}); }, {"div: made NaN", "input 0: float32 [2] from 0 to 0"}},
@@ -85,6 +87,14 @@ TEST(CheckFinite, RaisesNoFalseAlarm) {
   (binary_cross_entropy(edges, tensor({0., 1.})) + norm(edges * 0) + prod(edges) + sum(pow(edges, 0))).backward();
   multinomial(tensor({0., 1., 1.}), 2);
   median(x);
+  linalg::pinv(zeros({2, 2}));
+  CrossEntropy({.ignore_index = 1})(x[0], tensor({1, 1, 1, 1})).backward();
+  Standardize standardize(rand({4, 2}));
+  standardize(tensor({{NAN, 1.F}}));
+  for (Metric metric : std::vector<Metric>{ConfusionMatrix(), AUC()}) {
+    metric.update(tensor({{200., 0., 0.}, {0., 200., 0.}}), tensor({0, 1}));
+    EXPECT_EQ(metric.result(), 1);
+  }
   set_memory_checks(false);
 
   Lambda reads([](const Tensor& h) { return log(h + max(h).item<float>()); });
