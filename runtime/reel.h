@@ -11,7 +11,7 @@
 #include <reel/core/interrupt.h>
 #include <reel/core/terminal.h>
 #include <reel/data/data.h>
-#include <reel/debug/debug.h>
+#include <reel/debug/tools.h>
 #include <reel/graph/capture.h>
 #include <reel/graph/graph.h>
 #include <reel/graph/quantize.h>

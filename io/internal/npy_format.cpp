@@ -127,8 +127,9 @@ class HeaderParser {
 
   // A string, or for a structured array a list with strings and tuples in it.
   std::string_view element_type() {
+    take("");  // skips spaces
+    const std::string_view all = rest_;
     if (!take("[") && !take("(")) return quoted();
-    const char* first = rest_.data() - 1;
     for (int depth = 1; depth > 0;) {
       if (rest_.empty()) give_up();
       if (rest_[0] == '\'' || rest_[0] == '"') {
@@ -139,7 +140,7 @@ class HeaderParser {
       if (rest_[0] == ']' || rest_[0] == ')') --depth;
       rest_.remove_prefix(1);
     }
-    return {first, rest_.data()};
+    return all.substr(0, all.size() - rest_.size());
   }
 
   Shape sizes() {
