@@ -28,6 +28,7 @@ include(cmake/Files.cmake)
 include(cmake/Onnx.cmake)
 reel_finish_library()  # what adds to libreel goes above this line
 include(cmake/Install.cmake)
+include(cmake/Distributed.cmake)
 include(cmake/Repl.cmake)
 include(cmake/Info.cmake)  # after every part
 

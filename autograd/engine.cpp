@@ -2,6 +2,7 @@
 #include <reel/autograd/internal/engine.h>
 
 #include <reel/autograd/internal/pending.h>
+#include <reel/autograd/internal/reduction.h>
 #include <reel/autograd/internal/segment.h>
 #include <reel/core/autocast.h>
 #include <reel/core/core.h>
@@ -72,10 +73,6 @@ struct Workspace {
 // Kept from one pass to the next, so that a training step allocates nothing. A nested pass makes its own.
 thread_local Workspace spare_workspace;
 
-bool runs_later(const Node* a, const Node* b) {
-  return a->number != b->number ? a->number < b->number : std::less()(a, b);
-}
-
 class Pass final : public Backward {
  public:
   Pass(const char* who, const Tensor& root, bool retain_graph, bool create_graph)
@@ -99,28 +96,21 @@ class Pass final : public Backward {
   void aim_at(const std::vector<Destination>& targets) {
     aimed_ = true;
     for (const Destination target : targets) captured_[target];
-    std::vector<Node*> nodes;
-    std::unordered_set<Node*> seen = {nullptr};
-    if (seen.insert(root_.node).second) nodes.push_back(root_.node);
-    for (std::size_t i = 0; i < nodes.size(); ++i) {
-      for (const Edge& edge : nodes[i]->edges()) {
-        if (seen.insert(edge.node).second) nodes.push_back(edge.node);
-      }
-    }
-    std::ranges::sort(nodes, runs_later);
-    for (Node* node : nodes) {
+    for (Node* node : nodes_behind(root_.node)) {
       if (std::ranges::any_of(node->edges(), [&](const Edge& edge) { return wants(edge); })) on_path_.insert(node);
     }
   }
 
   void run(const Tensor& root, const Tensor& upstream) {
-    if (wants(root_)) send(root_, seed(root, upstream));
+    if (wants(root_)) send(root_, offered(seed(root, upstream)));
     for (const Node* previous = nullptr; !space_.queue.empty(); previous = node_) {
       std::ranges::pop_heap(space_.queue, runs_later);
       node_ = space_.queue.back();
       space_.queue.pop_back();
       if (node_ != previous) run_node();  // it is queued once for each of its outputs
     }
+    if (reduction_) [[unlikely]]
+      finish_reduction();
     for (auto& [leaf, gradient] : space_.leaves) {
       const TensorImpl& self = leaf.impl();
       gradient = complete(&self, self.leaf != nullptr ? &self.leaf->hooks : nullptr);
@@ -203,9 +193,7 @@ class Pass final : public Backward {
   }
 
   bool wants(const Edge& edge) const {
-    if (edge.node == nullptr &&
-        (!edge.leaf.defined() || !edge.leaf.impl().requires_grad || edge.leaf.impl().node != nullptr))
-      return false;
+    if (edge.node == nullptr && !leads_to_leaf(edge)) return false;
     return !aimed_ || on_path_.contains(edge.node) || captured_.contains(destination_of(edge));
   }
 
@@ -224,6 +212,31 @@ class Pass final : public Backward {
       fail<DeviceError>(who_, ": the upstream gradient is on ", upstream.device(), ", but the tensor is on ",
                         root.device());
     return upstream.to(root.dtype());
+  }
+
+  // Lets a Reducer take part in the pass.
+  Tensor offered(Tensor upstream) {
+    if (installed_reducer.load(std::memory_order_relaxed) == nullptr || aimed_) [[likely]]
+      return upstream;
+    reduction_ = Reduction::begin(root_);
+    return reduction_ ? upstream * reduction_->factor.to(upstream.dtype()) : std::move(upstream);
+  }
+
+  [[gnu::noinline]] void reduce_leaves_after(const Node* node) {
+    for (Tensor leaf = reduction_->next_after(node); leaf.defined(); leaf = reduction_->next_after(node)) {
+      Tensor& total = space_.pending[&leaf.impl()];
+      total = settled(std::move(total), leaf);
+      reduction_->reducer.take(leaf, total);
+    }
+    reduction_->reducer.poll();
+  }
+
+  [[gnu::noinline]] void finish_reduction() {
+    reduce_leaves_after(nullptr);
+    for (auto& [leaf, gradient] : reduction_->reducer.finish()) {
+      space_.pending[&leaf.impl()] = std::move(gradient);
+      space_.leaves.emplace_back(leaf, Tensor());
+    }
   }
 
   [[gnu::always_inline]] void send(const Edge& to, Tensor&& gradient) {
@@ -258,6 +271,8 @@ class Pass final : public Backward {
       grads_[i] = complete(&node_->results()[i], node_->results()[i].hooks.get());
     if (!aimed_ || on_path_.contains(node_)) probed_.is_observed() ? run_probed_rule() : run_rule();
     for (int i = 0; i < node_->result_count; ++i) grads_[i] = Tensor();
+    if (reduction_) [[unlikely]]
+      reduce_leaves_after(node_);
   }
 
   [[gnu::noinline, gnu::cold]] void run_probed_rule() {
@@ -324,6 +339,7 @@ class Pass final : public Backward {
   bool retain_graph_;
   Workspace space_;
   Edge root_;
+  std::unique_ptr<Reduction> reduction_;
 
   bool aimed_ = false;
   std::unordered_map<Destination, Tensor> captured_;

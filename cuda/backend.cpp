@@ -101,4 +101,12 @@ class Backend final : public gpu::Backend {
 
 reel::Backend* load_backend() { return new Backend; }
 
+void* find_function(const std::string& library, const std::string& name) {
+  struct AnyLibrary : Library {
+    explicit AnyLibrary(const std::string& file) : Library(file.c_str(), file) {}
+    using Library::find;
+  };
+  return AnyLibrary(library).find<void*>(name.c_str());
+}
+
 }  // namespace reel::cuda

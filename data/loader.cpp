@@ -24,6 +24,7 @@ struct LoaderState {
   DatasetRef dataset;
   LoaderOptions options;
   std::int64_t available;  // the data set's size when the loader was made
+  Shard shard = {};
 
   std::int64_t samples() const { return options.drop_last ? available - available % options.batch_size : available; }
   std::int64_t batches() const { return samples() == 0 ? 0 : (samples() - 1) / options.batch_size + 1; }
@@ -87,8 +88,12 @@ class Pass {
   Batch make(std::int64_t number, const std::stop_token& stop) const {
     const NoGrad no_grad;
     const LoaderOptions& options = loader_->options;
-    const std::int64_t start = number * options.batch_size;
-    const std::int64_t count = std::min(options.batch_size, loader_->available - start);
+    const std::int64_t before = number * options.batch_size;
+    const Shard::Rows own =
+        loader_->shard.rows(std::min(options.batch_size, loader_->available - before), options.batch_size);
+    // An empty part takes its shapes from a sample.
+    const std::int64_t start = own.count > 0 ? before + own.first : before;
+    const std::int64_t count = std::max<std::int64_t>(own.count, 1);
     std::vector<std::int64_t> indices;
     std::vector<Sample> samples;
     for (std::int64_t i = start; i < start + count; ++i) {
@@ -103,7 +108,7 @@ class Pass {
       fail<ShapeError>("DataLoader: collate turned ", count, " samples into ", batch.x.list().front().shape(),
                        ", but axis 0 must count them");
     }
-    return batch;
+    return own.count > 0 ? batch : transformed(batch, [](const Tensor& tensor) { return tensor.narrow(0, 0, 0); });
   }
 
   std::shared_ptr<const LoaderState> loader_;
@@ -116,6 +121,14 @@ class Pass {
 };
 
 }  // namespace detail
+
+Shard::Rows Shard::rows(std::int64_t size, std::int64_t full_size) const {
+  if (index < 0 || index >= count) fail<ValueError>("Shard: there is no part ", index, " among ", count);
+  const std::int64_t parts = full_size / 2 >= count ? std::clamp<std::int64_t>(size / 2, 1, count) : count;
+  if (index >= parts) return {size, 0};
+  return {index * (size / parts) + std::min<std::int64_t>(index, size % parts),
+          size / parts + (index < size % parts ? 1 : 0)};
+}
 
 DataLoader::Iterator::Iterator(detail::Pass* pass) : pass_(pass) {}
 DataLoader::Iterator::Iterator(Iterator&& other) noexcept = default;
@@ -150,9 +163,20 @@ std::int64_t DataLoader::size() const { return state_->batches(); }
 std::int64_t DataLoader::samples() const { return state_->samples(); }
 const LoaderOptions& DataLoader::options() const { return state_->options; }
 
+DataLoader DataLoader::part(const Shard& shard) const {
+  shard.rows(0, 0);  // which checks it
+  auto state = std::make_shared<detail::LoaderState>(*state_);
+  state->shard = shard;
+  DataLoader loader = *this;
+  loader.state_ = std::move(state);
+  return loader;
+}
+
 DataLoader::Iterator DataLoader::begin() const {
   reel::detail::expect_not_recording("DataLoader", "pass each batch to the captured step");
-  const std::vector<std::int64_t> state = generator_state().to_vector<std::int64_t>();
+  const Tensor key = generator_state().clone();
+  if (state_->shard.agree) state_->shard.agree(key);
+  const std::vector<std::int64_t> state = key.to_vector<std::int64_t>();
   rand({1});  // marks that draw as used
   return begin({.seed = state[0], .draw = state[1]});
 }

@@ -32,6 +32,23 @@ struct Position {
   std::int64_t batch = 0;
 };
 
+/// One of `count` parts of every batch, for one of several processes that work on it together.
+struct Shard {
+  struct Rows {
+    std::int64_t first;
+    std::int64_t count;
+  };
+
+  int index = 0;
+  int count = 1;
+  /// Overwrites the `[seed, draw]` of a new pass with values that all the processes share.
+  std::function<void(const Tensor&)> agree = nullptr;
+
+  /// Its part of a batch of `size`. Earlier shards get the samples that are left over, and a late one may get none.
+  /// If each has two samples in a batch of `full_size`, none is left with one, which batch normalisation would refuse.
+  Rows rows(std::int64_t size, std::int64_t full_size) const;
+};
+
 /// A data set in batches: `for (const data::Batch& batch : loader)`. The batches depend on `manual_seed`, and not on
 /// the number of workers.
 class DataLoader {
@@ -69,6 +86,10 @@ class DataLoader {
   /// The number of samples in a pass.
   std::int64_t samples() const;
   const LoaderOptions& options() const;
+
+  /// A loader that reads and gives only this part of each batch, in place of any earlier choice. Its sizes and options
+  /// are still those of the whole.
+  DataLoader part(const Shard& shard) const;
 
   /// Starts a pass, which takes one draw from the CPU's generator.
   Iterator begin() const;

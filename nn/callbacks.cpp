@@ -5,6 +5,7 @@
 #include <reel/nn/internal/checkpoint_file.h>
 #include <reel/nn/internal/compiled.h>
 #include <reel/nn/layer.h>
+#include <reel/nn/replicas.h>
 
 #include <unistd.h>
 
@@ -126,6 +127,7 @@ Checkpoint::Checkpoint(std::string path, CheckpointOptions options)
 // A bad path is better found now than after an epoch's work.
 void Checkpoint::on_train_begin(Training& training) {
   if (options_.save_best_only) expect_logged("Checkpoint", training, options_.monitor);
+  if (!is_leading(training.model)) return;
   std::error_code ignored;
   if (std::filesystem::is_directory(path_, ignored)) fail<IOError>("Checkpoint: '", path_, "' is a folder");
   const std::filesystem::path folder = std::filesystem::path(path_).parent_path() / ".";

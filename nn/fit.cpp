@@ -2,6 +2,7 @@
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/fail.h>
 #include <reel/nn/internal/arguments.h>
+#include <reel/nn/internal/replica.h>
 #include <reel/nn/internal/run.h>
 #include <reel/nn/internal/scores.h>
 #include <reel/nn/internal/targets.h>
@@ -152,6 +153,10 @@ History fit_to(Layer& model, Compiled& compiled, const FitData& data, const FitO
   detail::check_step_options(options, compiled.optimizer);
   for (const CallbackRef& callback : options.callbacks) {
     if (callback.get() == nullptr) fail<ValueError>("fit: a callback is null");
+  }
+  if (Replicas* replicas = replicas_of(model)) {
+    detail::take_own_part(*replicas, "fit", *data.training);
+    if (data.validation) detail::take_own_part(*replicas, kValidation, *data.validation);
   }
   const GradMode recording(true);
   const TrainingScope scope(model, compiled);

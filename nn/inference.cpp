@@ -3,6 +3,7 @@
 #include <reel/core/internal/fail.h>
 #include <reel/core/interrupt.h>
 #include <reel/core/ops/joining.h>
+#include <reel/nn/internal/replica.h>
 #include <reel/nn/internal/run.h>
 #include <reel/nn/internal/scores.h>
 #include <reel/nn/layer.h>
@@ -17,6 +18,10 @@ using detail::Run;
 
 Logs evaluate_on(Layer& model, detail::Compiled& compiled, Batches& batches) {
   detail::expect_samples("evaluate", batches);
+  if (Replicas* replicas = replicas_of(model)) {
+    detail::take_own_part(*replicas, "evaluate", batches);
+    detail::follow_leader(*replicas, "starts to evaluate", model);
+  }
   if (!compiled.fitting) return detail::score(model, compiled, batches, "evaluate");
 
   // A callback is asking, so the metrics hold an epoch in progress.

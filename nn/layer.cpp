@@ -4,6 +4,7 @@
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/fail.h>
 #include <reel/nn/internal/layer_state.h>
+#include <reel/nn/internal/replica.h>
 #include <reel/nn/internal/run.h>
 
 #include <algorithm>
@@ -55,6 +56,7 @@ void place(Layer& root, const Placement& placement) {
 
 Tensor call(Layer& layer, Borrowed<Tensor> inputs) {
   if (Run* outer = Run::current()) return outer->call(layer, inputs);
+  const auto draws = detail::replicated_part(layer) != nullptr ? detail::announce_call(layer, inputs) : nullptr;
   Run run(layer, Run::Purpose::call);
   Tensor output = run.forward(inputs);
   run.commit();
@@ -90,6 +92,7 @@ Tensor Layer::operator()(const std::vector<Tensor>& inputs) { return call(*this,
 
 TensorDict Layer::call_all(const Tensors& x) {
   if (Run* outer = Run::current()) return outer->call_all(*this, x.list());
+  const auto draws = detail::replicated_part(*this) != nullptr ? detail::announce_call(*this, x.list()) : nullptr;
   Run run(*this, Run::Purpose::call);
   TensorDict outputs = run.forward_all(x.list());
   run.commit();

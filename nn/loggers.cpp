@@ -5,6 +5,7 @@
 #include <reel/nn/internal/arguments.h>
 #include <reel/nn/internal/event_file.h>
 #include <reel/nn/internal/log_file.h>
+#include <reel/nn/replicas.h>
 
 #include <array>
 #include <charconv>
@@ -34,6 +35,7 @@ CsvLogger::CsvLogger(std::string path) : path_(std::move(path)) {
 }
 
 void CsvLogger::on_train_begin(Training& training) {
+  if (!is_leading(training.model)) return;
   std::string text = "epoch";
   for (const std::string& name : training.log_names) text += ',' + io::csv_cell(name);
   text += '\n';
@@ -42,7 +44,7 @@ void CsvLogger::on_train_begin(Training& training) {
 }
 
 void CsvLogger::on_epoch_end(Training& training, const Logs& /*logs*/) {
-  file_->append(csv_row(training, training.history.epochs() - 1));
+  if (is_leading(training.model)) file_->append(csv_row(training, training.history.epochs() - 1));
 }
 
 void CsvLogger::on_train_end(Training& /*training*/) { file_.reset(); }
@@ -54,10 +56,11 @@ TensorBoard::TensorBoard(std::string folder, const TensorBoardOptions& options)
 }
 
 void TensorBoard::on_train_begin(Training& training) {
-  file_ = std::make_shared<detail::EventFile>(folder_, training.updates + 1);
+  if (is_leading(training.model)) file_ = std::make_shared<detail::EventFile>(folder_, training.updates + 1);
 }
 
 void TensorBoard::on_batch_end(Training& training, const Tensor& loss) {
+  if (!is_leading(training.model)) return;
   if (options_.every == 0 || !training.updated || training.updates % options_.every != 0) return;
   Logs figures;
   figures.set("batch_loss", loss.item<double>());
@@ -65,6 +68,7 @@ void TensorBoard::on_batch_end(Training& training, const Tensor& loss) {
 }
 
 void TensorBoard::on_epoch_end(Training& training, const Logs& logs) {
+  if (!is_leading(training.model)) return;
   Logs figures = logs;
   if (!figures.contains("lr")) figures.set("lr", training.optimizer.lr());
   file_->add(training.updates, figures);

@@ -1,5 +1,6 @@
 #include <reel/optim/accumulator.h>
 
+#include <reel/autograd/reducer.h>
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/fail.h>
 #include <reel/core/ops/arithmetic.h>
@@ -32,6 +33,14 @@ void GradientAccumulator::backward(const Tensor& loss, double weight) {
   detail::expect("GradientAccumulator", "the weight", weight, detail::Range::not_negative);
   // Rounded as the sum is, so that the two agree for float64 gradients too.
   const auto rounded = static_cast<float>(weight);
+  if (autograd::Reducer* reducer = autograd::reducer()) {
+    std::vector<Tensor> parameters;
+    for (const auto& [name, parameter] : state_->optimizer.named_parameters()) parameters.push_back(parameter);
+    const Tensor common = reducer->common_weight(parameters, full({}, rounded));
+    (detail::at_least_float32(loss) * common).backward();
+    state_->weight.on(loss.device()) += common;
+    return;
+  }
   (detail::at_least_float32(loss) * rounded).backward();
   state_->weight.on(loss.device()) += rounded;
 }

@@ -1,5 +1,6 @@
 #include <reel/optim/optimizer.h>
 
+#include <reel/autograd/reducer.h>
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/fail.h>
 #include <reel/core/internal/probe.h>
@@ -227,6 +228,7 @@ void update(OptimizerState& self, const Tensor* skip) {
     fail<ValueError>(self.algorithm->name(), ": it evaluates the loss many times in a step; call step(closure)");
   }
   const reel::detail::Probed region("optimizer");
+  if (autograd::Reducer* reducer = autograd::reducer()) reducer->check_update(parameters_of(self));
   self.revision.get();
   if (!hand_over_gradients(self)) {
     make_plan(self);
@@ -297,7 +299,14 @@ Tensor Optimizer::step(const std::function<Tensor()>& closure) {
   if (!closure) fail<ValueError>(name(), ": the closure is empty");
   const GradMode recording(true);
   if (detail::Search* search = state_->algorithm->search()) {
-    return search->step(parameters_of(*state_), options(), closure);
+    const std::vector<Tensor> parameters = parameters_of(*state_);
+    autograd::Reducer* reducer = autograd::reducer();
+    if (reducer == nullptr) return search->step(parameters, options(), closure);
+    return search->step(parameters, options(), [&] {
+      const Tensor loss = closure();
+      reducer->check_update(parameters);
+      return loss.defined() && loss.numel() == 1 ? reducer->whole_loss(parameters, loss) : loss;
+    });
   }
   Tensor loss = closure();
   step();

@@ -34,7 +34,8 @@ class TensorBatches : public Batches {
   bool shuffles() const override { return cut_.shuffle; }
   bool is_loader() const override { return false; }
 
-  Batch example() override { return at(0); }
+  void keep_to(const data::Shard& shard) override { shard_ = shard; }
+  Batch example() override { return at(0, {.count = shard_.count}); }
   // Those that a split holds out are included, so that an error counts the samples as the caller does.
   void check_with(Check check) override { check(all_); }
 
@@ -50,15 +51,17 @@ class TensorBatches : public Batches {
     order_ = randperm(samples()).to(source().x.list().front().device());
   }
 
-  Batch next() override { return at(position_.batch++); }
+  Batch next() override { return at(position_.batch++, shard_); }
   Position position() const override { return position_; }
 
  private:
   const Batch& source() const { return kept_ ? *kept_ : used_; }
 
-  Batch at(std::int64_t index) const {
-    const std::int64_t start = index * cut_.batch_size;
-    const std::int64_t size = std::min(cut_.batch_size, samples() - start);
+  Batch at(std::int64_t index, const data::Shard& shard) const {
+    const std::int64_t before = index * cut_.batch_size;
+    const data::Shard::Rows own = shard.rows(std::min(cut_.batch_size, samples() - before), cut_.batch_size);
+    const std::int64_t start = before + own.first;
+    const std::int64_t size = own.count;
     if (!order_.defined()) {
       // A copy, as a shuffled batch is, so that a forward that writes to its input leaves the samples alone.
       return transformed(source(), [&](const Tensor& tensor) {
@@ -99,6 +102,7 @@ class TensorBatches : public Batches {
   std::optional<Batch> kept_;  // their copy on the device
   std::uint64_t kept_version_ = 0;
   Cut cut_;
+  data::Shard shard_;
   Device device_;
   Tensor order_;  // undefined unless shuffled
   Position position_;
@@ -114,8 +118,13 @@ class LoaderBatches : public Batches {
   bool shuffles() const override { return loader_.options().shuffle; }
   bool is_loader() const override { return true; }
 
+  void keep_to(const data::Shard& shard) override {
+    first_shard_ = loader_.part({.count = shard.count});
+    loader_ = loader_.part(shard);
+  }
+
   Batch example() override {
-    unchecked_ = *loader_.begin(Position());
+    unchecked_ = *first_shard_.value_or(loader_).begin(Position());
     return placed(*unchecked_);
   }
 
@@ -154,6 +163,7 @@ class LoaderBatches : public Batches {
   }
 
   data::DataLoader loader_;
+  std::optional<data::DataLoader> first_shard_;
   std::optional<Device> device_;
   Check check_;
   std::optional<Batch> unchecked_;  // the latest batch, until there is a check

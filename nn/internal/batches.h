@@ -26,7 +26,10 @@ class Batches {
   virtual bool shuffles() const = 0;
   virtual bool is_loader() const = 0;
 
-  /// A batch to try the model on. It draws nothing.
+  /// From now on, gives only this part of each batch. The counts above stay those of the whole.
+  virtual void keep_to(const data::Shard& shard) = 0;
+
+  /// A batch to try the model on, or the first shard of one. It draws nothing.
   virtual Batch example() = 0;
   /// Has `check` see all the samples: now if they are at hand, and otherwise as they come.
   virtual void check_with(Check check) = 0;

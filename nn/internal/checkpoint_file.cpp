@@ -9,6 +9,7 @@
 #include <reel/io/internal/input_file.h>
 #include <reel/nn/internal/compiled.h>
 #include <reel/nn/internal/layer_state.h>
+#include <reel/nn/replicas.h>
 #include <reel/optim/internal/arrangement.h>
 #include <reel/optim/internal/checks.h>
 
@@ -46,17 +47,6 @@ TensorDict finite_weights(const std::string& path, const Layer& model) {
   expect_finite(path, built_parameters(model));
   expect_finite(path, weights, /*may_be_infinite=*/true);
   return weights;
-}
-
-// The optimizer's parameters that are not the model's.
-TensorDict other_parameters(const Layer& model, const optim::Optimizer& optimizer) {
-  std::unordered_set<const void*> own;
-  for (const auto& [name, tensor] : tensors_of(model)) own.insert(&tensor.impl());
-  TensorDict others;
-  for (const auto& [name, parameter] : optimizer.named_parameters()) {
-    if (!own.contains(&parameter.impl())) others.set(name, parameter.detach());
-  }
-  return others;
 }
 
 void add_arrangement(const Arrangement& arrangement, TensorDict& tensors) {
@@ -144,13 +134,25 @@ const Tensor& stored_generator(const StoredFile& file, const char* name) {
 Tensor stored_number(double value) { return full({}, value, {.dtype = float64}); }
 Tensor stored_number(std::int64_t value) { return full({}, value, {.dtype = int64}); }
 
+TensorDict other_parameters(const Layer& model, const optim::Optimizer& optimizer) {
+  std::unordered_set<const void*> own;
+  for (const auto& [name, tensor] : tensors_of(model)) own.insert(&tensor.impl());
+  TensorDict others;
+  for (const auto& [name, parameter] : optimizer.named_parameters()) {
+    if (!own.contains(&parameter.impl())) others.set(name, parameter.detach());
+  }
+  return others;
+}
+
 void write_weights_checkpoint(const std::string& path, const Layer& model) {
+  if (!is_leading(model)) return;
   io::save_safetensors(path, finite_weights(path, model), {{kWeightsFormat.key, kWeightsFormat.version}});
 }
 
 void write_checkpoint(const std::string& path, const Layer& model, const optim::Optimizer& optimizer,
                       const TensorDict& more) {
   update_optimizer(model);  // which names any parameters that add_group has brought
+  if (!is_leading(model)) return;
   TensorDict tensors = finite_weights(path, model);
   const auto add_finite = [&](const char* prefix, const TensorDict& part) {
     expect_finite(path, part);

@@ -5,6 +5,11 @@
 
 namespace reel::nn::detail {
 
+/// The optimizer's parameters that are not the model's.
+TensorDict other_parameters(const Layer& model, const optim::Optimizer& optimizer);
+
+// Of several copies of a model, only the leading one writes.
+
 /// Writes a weights file, with the same care as `write_checkpoint`.
 void write_weights_checkpoint(const std::string& path, const Layer& model);
 /// The names of `more` start with a dot. State that is not finite is a ValueError, which leaves the file as it was.

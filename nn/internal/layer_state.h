@@ -12,6 +12,10 @@
 #include <typeinfo>
 #include <vector>
 
+namespace reel::nn {
+class Replicas;
+}
+
 namespace reel::nn::detail {
 
 struct Argument;
@@ -66,6 +70,7 @@ struct LayerState {
 
   std::string final_activation;  // "Sigmoid" or "Softmax", if `build` saw the output come from one
   std::shared_ptr<Compiled> compiled;
+  std::shared_ptr<Replicas> replicas;
   std::shared_ptr<const std::vector<Argument>> arguments;  // of a built-in layer's constructor
 };
 

@@ -7,6 +7,7 @@
 #include <reel/core/ops/comparison.h>
 #include <reel/core/ops/reductions.h>
 #include <reel/core/ops/selection.h>
+#include <reel/nn/internal/replica.h>
 #include <reel/nn/internal/run.h>
 #include <reel/nn/internal/stored.h>
 #include <reel/nn/internal/targets.h>
@@ -127,6 +128,7 @@ Logs score(Layer& model, Compiled& compiled, Batches& batches, const char* who) 
   for (std::int64_t i = 0; i < batches.count(); ++i) {
     throw_if_interrupted();
     const Batch batch = batches.next();
+    if (batch.size() == 0) continue;  // other copies of the model have all its samples
     std::optional<ActivationWatch> watch;
     if (i == 0) watch.emplace();
     const std::vector<Tensor> outputs = scored_outputs(compiled, run.forward_all(batch.x.list()));
@@ -136,6 +138,8 @@ Logs score(Layer& model, Compiled& compiled, Batches& batches, const char* who) 
     }
     scores->add(loss_of(compiled, outputs, batch), outputs, batch);
   }
+  if (!scores) scores.emplace(compiled, std::vector<OutputKind>());
+  if (Replicas* replicas = replicas_of(model)) add_up(*replicas, *scores);
   Logs logs = scores->logs();
   run.commit();
   return logs;

@@ -6,6 +6,7 @@
 #include <reel/nn/internal/fit_checkpoint.h>
 #include <reel/nn/internal/interrupt.h>
 #include <reel/nn/internal/progress.h>
+#include <reel/nn/internal/replica.h>
 #include <reel/nn/internal/training_step.h>
 #include <reel/nn/internal/unreached.h>
 
@@ -47,6 +48,8 @@ class Trainer {
       : compiled_(compiled),
         data_(data),
         options_(options),
+        replicas_(replicas_of(model)),
+        leads_(is_leading(model)),
         checkpoints_(checkpoints_among(options.callbacks)),
         log_names_(log_names(compiled, data.validation != nullptr)),
         training_{model, compiled.optimizer, history_, log_names_, options.epochs, data.training->count()},
@@ -62,7 +65,7 @@ class Trainer {
       training_.epoch = next_epoch();
       run_epoch(std::exchange(begun, std::nullopt));
     }
-    if (interrupt_ && interrupt_->has_fired()) history_.mark_interrupted();  // as during the last save
+    if (is_interrupted()) history_.mark_interrupted();  // as during the last save
     interrupt_.reset();
     notify(&Callback::on_train_end);
     if (!history_.interrupted()) save(std::nullopt);
@@ -72,23 +75,52 @@ class Trainer {
  private:
   template <class Event, class... Arguments>
   void notify(Event event, const Arguments&... arguments) {
-    if (options_.callbacks.empty()) return;
+    if (options_.callbacks.empty() && replicas_ == nullptr) return;
     const Probed region("callbacks");
     for (const CallbackRef& callback : options_.callbacks) (callback.get()->*event)(training_, arguments...);
-    step_.reconsider();
+    if (!options_.callbacks.empty()) step_.reconsider();
+    if (replicas_ != nullptr) agree();
+  }
+
+  // All copies of the model stop, or save, if one of them would.
+  void agree() {
+    const auto vote = [](bool yes) { return yes ? 1.0 : 0.0; };
+    const std::vector<double> votes = replicas_->sum(
+        message("is in fit after ", training_.updates, " updates, with a learning rate of ", compiled_.optimizer.lr()),
+        std::vector{vote(training_.stop), vote(interrupt_ && interrupt_->has_fired()),
+                    vote(!training_.checkpoints_due.empty())});
+    training_.stop = votes[0] != 0;
+    is_any_interrupted_ = votes[1] != 0;
+    is_any_saving_ = votes[2] != 0;
+  }
+
+  bool is_interrupted() const {
+    return replicas_ != nullptr ? is_any_interrupted_ : interrupt_ && interrupt_->has_fired();
+  }
+
+  void start_together(bool resumes) {
+    std::vector<Tensor> parameters = training_.model.parameters();
+    for (const auto& [name, other] : other_parameters(training_.model, compiled_.optimizer))
+      parameters.push_back(other);
+    follow_leader(*replicas_,
+                  message("starts a fit of ", options_.epochs, " epochs with ", compiled_.optimizer.name(),
+                          " and accumulate = ", options_.accumulate,
+                          resumes ? ", from a checkpoint" : ", with no checkpoint to resume from"),
+                  training_.model, std::move(parameters));
   }
 
   // Returns how far the first epoch has come, if a checkpoint is from its middle.
   std::optional<Position> begin() {
     std::optional<Resumption> resumption;
-    if (!options_.resume.empty() && !is_yet_to_be_written(options_.resume, checkpoints_)) {
-      resumption.emplace(options_.resume, state_);
-    }
+    const bool resumes = !options_.resume.empty() && !is_yet_to_be_written(options_.resume, checkpoints_);
+    if (replicas_ != nullptr) start_together(resumes);
+    if (resumes) resumption.emplace(options_.resume, state_);
     notify(&Callback::on_train_begin);
     if (!resumption) return std::nullopt;
     const std::optional<Position> begun = resumption->finish();
     step_.track_layers();
-    if (options_.verbose) {
+    if (!leads_) scores_.reset();  // the checkpoint has the sums over all copies
+    if (options_.verbose && leads_) {
       std::cout << "Resuming from '" << options_.resume << "' after " << training_.updates << " updates\n";
     }
     return begun;
@@ -101,11 +133,17 @@ class Trainer {
       if (training_.stop) return;
       scores_.reset();
     }
+    if (replicas_ != nullptr) follow_leader(*replicas_, "starts an epoch", training_.model);
     data_.training->start(begun);
     std::optional<ProgressBar> bar;
-    if (options_.verbose) bar.emplace(training_.epoch, options_.epochs, training_.batches, begun ? begun->batch : 0);
+    if (options_.verbose && leads_)
+      bar.emplace(training_.epoch, options_.epochs, training_.batches, begun ? begun->batch : 0);
     if (!run_batches(bar)) return;
 
+    if (replicas_ != nullptr) {
+      follow_leader(*replicas_, "ends an epoch", training_.model);
+      add_up(*replicas_, scores_);
+    }
     Logs logs = checked_logs();
     if (bar) bar->read_clock();
     if (data_.validation) {
@@ -133,7 +171,7 @@ class Trainer {
       ahead.pop_front();
       const Tensor loss = step_.run(batch);
       unreached_.note_step();
-      if (bar && bar->advance(batch.size())) bar->draw(checked_logs());
+      if (bar && bar->advance(samples_in_batch())) bar->draw(checked_logs());
       notify(&Callback::on_batch_end, loss);
       if (!training_.updated) continue;
 
@@ -145,6 +183,11 @@ class Trainer {
     return true;
   }
 
+  std::int64_t samples_in_batch() const {
+    const Batches& batches = *data_.training;
+    return std::min(batches.batch_size(), batches.samples() - training_.batch * batches.batch_size());
+  }
+
   void read_ahead(std::deque<Batch>& ahead) {
     const Probed region("batches");
     const std::int64_t count =
@@ -154,25 +197,30 @@ class Trainer {
   }
 
   bool stop_if_interrupted(const std::optional<Position>& pass) {
-    if (!interrupt_ || !interrupt_->has_fired()) return false;
+    if (!is_interrupted()) return false;
     for (const Checkpoint* checkpoint : checkpoints_) {
       if (checkpoint->keeps_latest()) training_.checkpoints_due.push_back(checkpoint->path());
     }
-    const std::string path = training_.checkpoints_due.back();
+    const std::string path = training_.checkpoints_due.empty() ? "" : training_.checkpoints_due.back();
+    is_any_saving_ = true;
     save(pass);
     history_.mark_interrupted();
-    if (options_.verbose) std::cout << "\nInterrupted, and saved to '" << path << "'\n" << std::flush;
+    if (options_.verbose && leads_) std::cout << "\nInterrupted, and saved to '" << path << "'\n" << std::flush;
     return true;
   }
 
   void save(const std::optional<Position>& pass) {
-    if (training_.checkpoints_due.empty()) return;
+    if (replicas_ != nullptr ? !is_any_saving_ : training_.checkpoints_due.empty()) return;
     const Probed region("checkpoint");
+    if (replicas_ != nullptr && pass) add_up(*replicas_, scores_);
     if (pass) checked_logs();  // a device may have met a bad loss, and the earlier checkpoint is then worth more
     const std::vector<std::string> paths = std::exchange(training_.checkpoints_due, {});
     for (auto path = paths.begin(); path != paths.end(); ++path) {
       if (std::find(paths.begin(), path, *path) == path) save_fit(*path, state_, pass);
     }
+    if (replicas_ == nullptr) return;
+    if (pass && !leads_) scores_.reset();  // so that they count once
+    agree();                               // and so the file is there for all
   }
 
   Logs checked_logs() const {
@@ -187,6 +235,10 @@ class Trainer {
   Compiled& compiled_;
   const FitData& data_;
   const FitOptions& options_;
+  Replicas* replicas_;
+  bool leads_;
+  bool is_any_interrupted_ = false;
+  bool is_any_saving_ = false;
   std::vector<const Checkpoint*> checkpoints_;
   History history_;
   std::vector<std::string> log_names_;

@@ -65,7 +65,10 @@ TrainingStep::TrainingStep(Training& training, Compiled& compiled, const FitOpti
       class_weight_(options.class_weight.defined() ? options.class_weight.detach() : Tensor()),
       captured_(graph::capture(Function([this](const std::vector<Tensor>& arguments) { return record(arguments); }),
                                {.max_plans = kMostPlans})) {
-  if (options.accumulate > 1 && std::ranges::any_of(compiled.objectives, &Loss::has_divisor, &Objective::loss)) {
+  const bool has_divisor = std::ranges::any_of(compiled.objectives, &Loss::has_divisor, &Objective::loss);
+  if (Replicas* replicas = replicas_of(training.model)) {
+    replica_.emplace(*replicas, training.model, compiled, options.accumulate > 1 && !has_divisor ? batch_size : 0);
+  } else if (options.accumulate > 1 && has_divisor) {
     divisor_sums_.resize(compiled.objectives.size());
   } else if (options.accumulate > 1) {
     accumulator_.emplace(compiled.optimizer);
@@ -82,6 +85,7 @@ void TrainingStep::track_layers() {
 }
 
 void TrainingStep::look_at(const std::deque<Batch>& batches) {
+  if (replica_) replica_->look_at(batches);
   for (std::size_t i = 0; i < divisor_sums_.size(); ++i) {
     const Device device = batches.front().y.list()[i].device();
     Tensor& total = divisor_sums_[i];
@@ -105,7 +109,9 @@ Tensor TrainingStep::run(const Batch& batch) {
   starts_update_.set(training_.batch % options_.accumulate == 0 ? 1 : 0);
   ends_update_.set(ends_update ? 1 : 0);
   if (class_weight_.defined()) class_weight_ = class_weight_.to(batch.x.list().front().device());
-  training_.captured = should_capture() && reel::detail::may_take(reel::detail::Shortcut::captured_step);
+  if (replica_) replica_->start_batch();
+  training_.captured = !(replica_ && batch.size() == 0) && should_capture() &&
+                       reel::detail::may_take(reel::detail::Shortcut::captured_step);
   ++steps_;
 
   buffers_.refresh();
@@ -115,6 +121,7 @@ Tensor TrainingStep::run(const Batch& batch) {
       loss = search(batch);
     } else {
       loss = training_.captured ? replay(batch) : compute_gradients(batch, /*checks_loss=*/true, /*is_scored=*/true);
+      if (replica_) loss = replica_->whole_loss(loss);
     }
   } catch (...) {
     buffers_.restore();
@@ -174,12 +181,18 @@ Tensor TrainingStep::search(const Batch& batch) {
   bool is_first = true;
   return compiled_.optimizer.step([&] {
     const bool first = std::exchange(is_first, false);
-    return compute_gradients(batch, /*checks_loss=*/first, /*is_scored=*/first);
+    const Tensor loss = compute_gradients(batch, /*checks_loss=*/first, /*is_scored=*/first);
+    return replica_ ? replica_->whole_loss(loss) : loss;
   });
 }
 
 Tensor TrainingStep::compute_gradients(const Batch& batch, bool checks_loss, bool is_scored) {
   if (starts_update_.get() != 0) compiled_.optimizer.zero_grad();
+  std::optional<OwnDraws> draws;
+  if (replica_) {
+    if (batch.size() == 0) return sit_out();
+    draws.emplace(replica_->replicas(), batch.x.list().front().device());
+  }
   Run run(training_.model, Run::Purpose::call);
   std::optional<Autocast> mixed;
   if (options_.mixed_precision) mixed.emplace(options_.mixed_precision);
@@ -193,17 +206,26 @@ Tensor TrainingStep::compute_gradients(const Batch& batch, bool checks_loss, boo
   std::optional<reel::detail::Probed> may_overflow;  // which is how a scaler finds its scale
   if (scaler_) may_overflow.emplace(reel::detail::Region::lenient);
   const Tensor scaled = scaler_ ? scaler_->scale(share) : share;
-  if (accumulator_) {
+  if (replica_) {
+    replica_->backward(scaled, starts_update_.get() != 0, ends_update_.get() != 0);
+  } else if (accumulator_) {
     accumulator_->backward(scaled, static_cast<double>(batch.size()) / static_cast<double>(batch_size_));
   } else {
     scaled.backward();
   }
   run.commit();
   has_built_layers_ = has_built_layers_ || run.has_built_layers();
-  return loss.total.detach();
+  return (replica_ ? replica_->term_of_batch(loss) : loss.total).detach();
+}
+
+// Other copies of the model have all of the batch's samples.
+Tensor TrainingStep::sit_out() {
+  replica_->backward({}, starts_update_.get() != 0, ends_update_.get() != 0);
+  return {};
 }
 
 Tensor TrainingStep::share_in_update(const BatchLoss& loss, const Batch& batch) const {
+  if (replica_) return replica_->term_of_update(loss);
   Tensor total;
   for (std::size_t i = 0; i < divisor_sums_.size(); ++i) {
     const Tensor whole = where(divisor_sums_[i] != 0, divisor_sums_[i], 1);
@@ -219,6 +241,7 @@ void TrainingStep::update() {
   std::optional<reel::detail::Probed> may_overflow;
   if (scaler_) may_overflow.emplace(reel::detail::Region::lenient);
   if (accumulator_) accumulator_->average();
+  if (replica_) replica_->average();
   const auto clip = [&] {
     if (options_.clip_value) optim::clip_grad_value_(optimizer.named_parameters(), *options_.clip_value);
     if (options_.clip_norm) optim::clip_grad_norm_(optimizer.named_parameters(), *options_.clip_norm);

@@ -2,6 +2,7 @@
 
 #include <reel/core/setting.h>
 #include <reel/graph/capture.h>
+#include <reel/nn/internal/replica.h>
 #include <reel/nn/internal/scores.h>
 #include <reel/nn/internal/snapshot.h>
 #include <reel/optim/accumulator.h>
@@ -28,7 +29,7 @@ class TrainingStep {
   TrainingStep& operator=(const TrainingStep&) = delete;
 
   /// Whether it must see all the batches of an update before it runs the first, to know each one's share in each loss.
-  bool looks_ahead() const { return !divisor_sums_.empty(); }
+  bool looks_ahead() const { return !divisor_sums_.empty() || replica_; }
   void look_at(const std::deque<Batch>& batches);
 
   /// Returns the batch's loss. If it throws, the model's buffers are as they were.
@@ -51,6 +52,7 @@ class TrainingStep {
   Tensor record(const std::vector<Tensor>& arguments);
   Tensor search(const Batch& batch);
   Tensor compute_gradients(const Batch& batch, bool checks_loss, bool is_scored);
+  Tensor sit_out();
   Tensor share_in_update(const BatchLoss& loss, const Batch& batch) const;
   void update();
   void check_loss(const Tensor& loss, const Batch& batch);
@@ -62,7 +64,8 @@ class TrainingStep {
   Scores& scores_;
   Tensor class_weight_;
   std::optional<optim::GradientAccumulator> accumulator_;
-  std::vector<Tensor> divisor_sums_;  // instead of that: for each loss, over the batches of this update
+  std::vector<Tensor> divisor_sums_;    // instead of that: for each loss, over the batches of this update
+  std::optional<ReplicaStep> replica_;  // instead of both, if the model is one of several copies
   std::optional<optim::GradScaler> scaler_;
   Snapshot buffers_;  // as they were before the step, which may turn out to be bad
   bool has_built_layers_ = false;

@@ -156,6 +156,23 @@ TEST(DataLoader, NamesSamplesThatDifferUnlessItCanCollateThem) {
   EXPECT_TRUE(throws<ShapeError>([&] { *DataLoader(ragged, {.collate = drop}).begin(); }, {"3 samples", "[1]"}));
 }
 
+TEST(Shard, PartsMakeUpEachBatchWithItsOwnDraws) {
+  const DataLoader whole(Made(15, noisy), {.batch_size = 6, .shuffle = true});
+  const std::vector<std::int64_t> sizes[] = {{2, 2, 2}, {2, 2, 2}, {3, 0, 0}};  // none is left with one sample
+  for (std::int64_t number = 0; number < 3; ++number) {
+    const Position place{.seed = 4, .draw = 2, .batch = number};
+    std::vector<Tensor> parts;
+    for (int index = 0; index < 3; ++index) {
+      parts.push_back(whole.part({index, 3}).begin(place)->x);
+      EXPECT_EQ(parts.back().shape(), (Shape{sizes[number][index], 2}));
+    }
+    EXPECT_TRUE(identical(cat(parts), whole.begin(place)->x));
+  }
+  EXPECT_EQ((Shard{1, 3}.rows(2, 4).count), 1);
+  EXPECT_EQ((Shard{2, 3}.rows(8, 8).first), 6);
+  EXPECT_TRUE(throws<ValueError>([&] { whole.part({3, 3}); }, {"no part 3 among 3"}));
+}
+
 TEST(Dataset, SubsetPicksSamplesAndTransformsLeaveThemAlone) {
   const Tensor x = arange(6.);
   const Subset some(std::make_shared<TensorDataset>(x, x), tensor({4, 1, 4}));

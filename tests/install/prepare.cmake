@@ -54,6 +54,9 @@ build_with(reel-static xor static/xor)
 if(EXISTS "${prefix}/${LIBDIR}/pkgconfig/reel-onnx.pc")
   build_with(reel-onnx onnx_run onnx_run "${run_path}")
 endif()
+if(EXISTS "${prefix}/${LIBDIR}/pkgconfig/reel-distributed.pc")
+  build_with(reel-distributed ../install/consumer/one_rank one_rank "${run_path}")
+endif()
 
 foreach(route IN ITEMS find_package pkg_config)
   execute_process(COMMAND readelf --dynamic "${SCRATCH}/${route}/static/xor" OUTPUT_VARIABLE needs

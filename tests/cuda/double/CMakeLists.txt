@@ -1,7 +1,8 @@
 # One library under each of NVIDIA's names. What it does not define is found in the real ones, which it links.
 add_library(cuda_double MODULE cublas.cpp cudnn.cpp driver.cpp graphs.cpp kernels.cpp machine.cpp)
 target_compile_features(cuda_double PRIVATE cxx_std_20)
-target_include_directories(cuda_double PRIVATE "${PROJECT_SOURCE_DIR}" "${REEL_INCLUDE_DIR}")
+target_include_directories(cuda_double PRIVATE "${REEL_INCLUDE_DIR}")
+target_compile_options(cuda_double PRIVATE "-iquote${PROJECT_SOURCE_DIR}")
 target_compile_definitions(cuda_double PRIVATE "DOUBLE_SOURCE_DIR=\"${CMAKE_CURRENT_SOURCE_DIR}\""
                                                "DOUBLE_COMPILER=\"${CMAKE_CXX_COMPILER}\"")
 # The fortified _longjmp refuses to change stacks.

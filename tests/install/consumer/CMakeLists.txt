@@ -17,6 +17,10 @@ if(TARGET reel::onnx)
   add_executable(onnx_run ../../api/onnx_run.cpp)
   target_link_libraries(onnx_run PRIVATE reel::onnx)
 endif()
+if(TARGET reel::distributed)
+  add_executable(one_rank one_rank.cpp)
+  target_link_libraries(one_rank PRIVATE reel::distributed)
+endif()
 
 # Each installed header must compile by itself.
 get_target_property(include_folder reel::reel INTERFACE_INCLUDE_DIRECTORIES)

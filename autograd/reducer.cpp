@@ -1,0 +1,69 @@
+#include <reel/autograd/reducer.h>
+
+#include <reel/autograd/internal/reduction.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace reel {
+
+constinit std::atomic<autograd::Reducer*> detail::installed_reducer = nullptr;
+
+autograd::Reducer::~Reducer() = default;
+autograd::Reducer* autograd::reducer() { return detail::installed_reducer; }
+void autograd::set_reducer(Reducer* reducer) { detail::installed_reducer = reducer; }
+
+namespace detail {
+namespace {
+
+bool has_divisor(Node* node) {
+  if (node->op->name != "div") return false;
+  const Edge& divisor = node->edges()[1];
+  return node->edges()[0].shape.empty() && divisor.shape.empty() && divisor.node == nullptr &&
+         !divisor.leaf.defined() && divisor.saved.value.defined() && !divisor.saved.value.impl().is_number;
+}
+
+}  // namespace
+
+std::vector<Node*> nodes_behind(Node* root) {
+  std::vector<Node*> nodes;
+  std::unordered_set<Node*> seen = {nullptr};
+  if (seen.insert(root).second) nodes.push_back(root);
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    for (const Edge& edge : nodes[i]->edges()) {
+      if (seen.insert(edge.node).second) nodes.push_back(edge.node);
+    }
+  }
+  std::ranges::sort(nodes, runs_later);
+  return nodes;
+}
+
+std::unique_ptr<Reduction> Reduction::begin(const Edge& root) {
+  autograd::Reducer* const reducer = installed_reducer;
+  if (reducer == nullptr) return nullptr;
+  auto reduction = std::make_unique<Reduction>(*reducer);
+  std::unordered_set<const TensorImpl*> seen;
+  const auto note = [&](const Edge& edge, const Node* user) {
+    if (!leads_to_leaf(edge) || !seen.insert(&edge.leaf.impl()).second) return;
+    reduction->leaves_.push_back(edge.leaf);
+    reduction->last_users_.push_back(user);
+  };
+  note(root, nullptr);
+  const std::vector<Node*> nodes = nodes_behind(root.node);
+  for (Node* node : nodes) {
+    for (const Edge& edge : node->edges()) note(edge, node);
+  }
+  reduction->factor = reducer->begin(reduction->leaves_, std::ranges::any_of(nodes, has_divisor));
+  return reduction->factor.defined() ? std::move(reduction) : nullptr;
+}
+
+Tensor Reduction::next_after(const Node* node) {
+  if (leaves_.empty() || (node != nullptr && last_users_.back() != node)) return {};
+  Tensor leaf = std::move(leaves_.back());
+  leaves_.pop_back();
+  last_users_.pop_back();
+  return leaf;
+}
+
+}  // namespace detail
+}  // namespace reel

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <reel/distributed/internal/occasion.h>
+
+#include <cstdint>
+#include <vector>
+
+namespace reel::distributed::detail {
+
+/// The dtype in which such values add up.
+DType summed_as(DType dtype);
+/// Adds to a digest all that must agree if a tensor is to be summed. All ranks must call it alike.
+void add_summed(Digest& digest, const Tensor& tensor);
+
+/// What the ranks have told each other at the start of a backward pass.
+struct Weighing {
+  Tensor share;                       ///< This rank's part of all the weights: float64, with no axes.
+  std::vector<std::int64_t> reached;  ///< For each parameter, 1 if any rank's pass reaches it.
+};
+
+/// The share of the latest pass, be it a replay.
+double latest_share();
+
+/// Sums across the ranks that run beside other work. Each step is an op, so a captured step replays them in place.
+class Exchange {
+ public:
+  /// One of these two comes first. `weight` is float64, on the CPU.
+  static void begin(const Occasion& occasion);
+  static Weighing begin_backward(const Occasion& occasion, const Tensor& weight,
+                                 const std::vector<std::int64_t>& reached);
+
+  /// Starts to sum a contiguous tensor, of a dtype that `summed_as` gives, in place.
+  void start(const Tensor& values);
+  void poll() const;
+  void finish();
+
+ private:
+  std::vector<Tensor> on_host_;
+  std::vector<Tensor> sources_;  // for each of those, the device's tensor that it stands for, if any
+  std::vector<Tensor> in_nccl_;
+};
+
+}  // namespace reel::distributed::detail

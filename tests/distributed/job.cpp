@@ -1,0 +1,82 @@
+// A whole program for test_jobs.py. It trains, with one fault on its last rank, and prints its weights.
+// Usage: distributed_job CHECKPOINT FAULT
+#include <mpi.h>
+#include <reel/core/core.h>
+#include <reel/distributed/distributed.h>
+#include <reel/nn/nn.h>
+#include <reel/optim/sgd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+#include <string>
+
+using namespace reel;
+
+namespace {
+
+bool is_faulty() { return distributed::rank() == distributed::world_size() - 1; }
+
+struct Fault : nn::Callback {
+  std::string kind;
+
+  void on_batch_end(nn::Training& training, const Tensor& /*loss*/) override {
+    if (!is_faulty() || training.updates != 13) return;
+    if (kind == "kill") std::raise(SIGKILL);
+    if (kind == "freeze") std::raise(SIGSTOP);
+    if (kind == "interrupt") std::raise(SIGINT);
+    if (kind == "throw" || kind == "own-mpi-throw") throw ValueError("a callback has failed");
+    if (kind == "stray") distributed::barrier();
+    if (kind == "backward") {
+      training.model.parameters()[0].register_hook(
+          [](const Tensor&) -> Tensor { throw ValueError("a hook has failed"); });
+    }
+  }
+  void on_train_begin(nn::Training& /*training*/) override {
+    if (kind == "freeze") distributed::set_timeout(1);
+  }
+};
+
+void train(const std::string& checkpoint, const std::string& kind) {
+  const Tensor x = randn({50, 1, 8, 8});
+  const Tensor y = randint(3, {50});
+  nn::Sequential model{nn::Conv2D(4, 3), nn::Tanh(),
+                       nn::Flatten(),    nn::Dense(kind == "shape" && is_faulty() ? 4 : 300),
+                       nn::Tanh(),       nn::Dense(3)};
+  distributed::distribute(model, {.bucket_bytes = 1 << 16});
+  std::fprintf(stderr, "rank %d: %d threads, in %s\n", distributed::rank(), num_threads(),
+               std::filesystem::read_symlink("/proc/self/ns/net").c_str());
+  if (kind == "return" && is_faulty()) return;
+
+  Fault fault;
+  fault.kind = kind;
+  model.compile(optim::SGD({.lr = 0.05, .momentum = 0.5}), nn::CrossEntropy(), {nn::Accuracy()});
+  const nn::History history = model.fit(x, y,
+                                        {.epochs = 4,
+                                         .batch_size = 7,
+                                         .callbacks = {fault, nn::Checkpoint(checkpoint, {.every = 5})},
+                                         .resume = checkpoint});
+  std::printf("\nweights:");
+  for (const double loss : history["loss"]) std::printf(" %.9g", loss);
+  for (const Tensor& parameter : model.parameters()) {
+    for (const float value : parameter.to_vector<float>()) std::printf(" %.9g", value);
+  }
+  std::printf("\n");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  if (argc != 3) return 2;
+  const std::string kind = argv[2];
+  if (kind.starts_with("own-mpi")) MPI_Init(&argc, &argv);
+  int status = 0;
+  try {
+    train(argv[1], kind);
+  } catch (const Error& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    status = 1;
+  }
+  if (kind.starts_with("own-mpi")) MPI_Finalize();
+  return status;
+}
