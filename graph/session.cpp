@@ -59,6 +59,27 @@ void check_output(const Port& port, const Tensor& given, const Shape& shape, DTy
     fail<DTypeError>(kWho, ": the output '", port.name, "' must be ", dtype, ", but is ", given.dtype());
 }
 
+void take_in_order(const char* what, const std::vector<Port>& ports, const Tensor* const* given,
+                   std::vector<const Tensor*>& into) {
+  into.assign(given, given + ports.size());
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    if (!given[i]->defined()) fail<ValueError>(kWho, ": the ", what, " '", ports[i].name, "' is an undefined tensor");
+  }
+}
+
+// In a traced program a view's output shares its input's buffer, and is not a write.
+std::vector<bool> find_written_inputs(const Program& program) {
+  std::vector<bool> is_written(program.buffers.size());
+  for (const Node& node : program.nodes) {
+    if (!node.into && node.op->mutates == nullptr) continue;
+    for (const int buffer : program.writes(node)) is_written[buffer] = true;
+  }
+  std::vector<bool> inputs;
+  inputs.reserve(program.arguments.size());
+  for (const int value : program.arguments) inputs.push_back(is_written[program.values[value].buffer]);
+  return inputs;
+}
+
 // All that a run needs to itself. Each has its own cache lines, so that threads never write to a shared one.
 struct alignas(128) Lane {
   struct Entry {
@@ -70,7 +91,8 @@ struct alignas(128) Lane {
   Workspace workspace;
   std::list<Entry> entries;  // the latest first
   std::vector<const Tensor*> inputs;
-  std::vector<const Tensor*> outputs;
+  std::vector<const Tensor*> outputs;  // the caller's
+  std::vector<const Tensor*> made;     // new ones, where those cannot be written to directly
 };
 
 thread_local std::size_t usual_lane = 0;
@@ -89,37 +111,28 @@ class SessionState {
       if (buffer.role == Role::constant && !buffer.memory.impl().is_number)
         buffer.memory = buffer.memory.to(options.device);
     }
+    written_inputs = find_written_inputs(graph.program);
   }
 
-  /// Gives the outputs, or none if it could write them straight into `given`.
-  std::vector<Tensor> run(const TensorDict& inputs, const TensorDict* given) {
+  /// `choose` puts the tensors in the lane. Gives the outputs, or none if it has chosen tensors for those too.
+  template <class Choose>
+  std::vector<Tensor> run(bool has_outputs, const Choose& choose) {
     Hold hold(*this);
     Lane& lane = hold.lane();
-    gather("input", graph.inputs, inputs, lane.inputs);
-    if (given != nullptr) gather("output", graph.outputs, *given, lane.outputs);
-    // Inside a trace or a recording, the graph's ops become part of that.
-    const bool traced = std::ranges::any_of(lane.inputs, [](const Tensor* x) { return x->device().is_meta(); });
-    if (traced || !reel::detail::may_take(reel::detail::Shortcut::session)) return run_ops(lane, traced);
-
-    std::vector<Tensor> outputs;
-    Runner* const runner = runner_for(lane, outputs);
-    if (!outputs.empty()) return outputs;
-    if (runner == nullptr || runner->plan().aliasing.with(lane.inputs, lane.inputs.size())) return run_ops(lane, false);
-
-    const Program& program = runner->plan().program;
-    if (given == nullptr || !can_write_directly(lane, program)) {
-      for (const int value : program.results) outputs.push_back(new_tensor(program.values[value], options.device));
-      lane.outputs.clear();
-      for (const Tensor& output : outputs) lane.outputs.push_back(&output);
-    }
-    for (const Tensor* output : lane.outputs) reel::detail::note_write(output->impl().storage);
-    runner->run(lane.inputs, lane.outputs, lane.workspace);
-    return outputs;
+    choose(lane);
+    std::vector<Tensor> results = run(lane, has_outputs);
+    if (!has_outputs || results.empty()) return results;
+    for (std::size_t i = 0; i < results.size(); ++i)
+      check_output(graph.outputs[i], *lane.outputs[i], results[i].shape(), results[i].dtype());
+    const NoGrad no_grad;
+    for (std::size_t i = 0; i < results.size(); ++i) lane.outputs[i]->copy_(results[i]);
+    return {};
   }
 
   Definition graph;
   SessionOptions options;
   PlanCache plans;
+  std::vector<bool> written_inputs;
 
  private:
   // Takes a lane that is free, the thread's usual one if it can. With more threads than lanes, some make their own.
@@ -151,6 +164,29 @@ class SessionState {
     Lane* lane_ = nullptr;
     std::unique_ptr<Lane> own_;
   };
+
+  // Gives the outputs, or none if it could write them straight into the lane's.
+  std::vector<Tensor> run(Lane& lane, bool has_outputs) {
+    // Inside a trace or a recording, the graph's ops become part of that.
+    const bool traced = std::ranges::any_of(lane.inputs, [](const Tensor* x) { return x->device().is_meta(); });
+    if (traced || !reel::detail::may_take(reel::detail::Shortcut::session)) return run_ops(lane, traced);
+
+    std::vector<Tensor> outputs;
+    Runner* const runner = runner_for(lane, outputs);
+    if (!outputs.empty()) return outputs;
+    if (runner == nullptr || runner->plan().aliasing.with(lane.inputs, lane.inputs.size())) return run_ops(lane, false);
+
+    const Program& program = runner->plan().program;
+    lane.made.clear();
+    if (!has_outputs || !can_write_directly(lane, program)) {
+      for (const int value : program.results) outputs.push_back(new_tensor(program.values[value], options.device));
+      for (const Tensor& output : outputs) lane.made.push_back(&output);
+    }
+    const std::vector<const Tensor*>& targets = outputs.empty() ? lane.outputs : lane.made;
+    for (const Tensor* output : targets) reel::detail::note_write(output->impl().storage);
+    runner->run(lane.inputs, targets, lane.workspace);
+    return outputs;
+  }
 
   Runner* runner_for(Lane& lane, std::vector<Tensor>& outputs) {
     const auto fits = [&](const Lane::Entry& entry) { return entry.specialization->fits(lane.inputs); };
@@ -222,21 +258,31 @@ std::vector<std::string> Session::output_names() const { return names_of(outputs
 Device Session::device() const { return state_->options.device; }
 std::int64_t Session::plans_made() const { return state_->plans.plans_made(); }
 
+bool Session::writes_to_input(std::size_t index) const {
+  if (index >= inputs().size()) fail<IndexError>("Session: there is no input ", index, " among ", inputs().size());
+  return state_->written_inputs[index];
+}
+
 TensorDict Session::run(const TensorDict& inputs) const {
-  std::vector<Tensor> results = state_->run(inputs, nullptr);
+  std::vector<Tensor> results =
+      state_->run(false, [&](detail::Lane& lane) { detail::gather("input", this->inputs(), inputs, lane.inputs); });
   TensorDict named;
   for (std::size_t i = 0; i < results.size(); ++i) named.set(outputs()[i].name, std::move(results[i]));
   return named;
 }
 
 void Session::run(const TensorDict& inputs, const TensorDict& outputs) const {
-  const std::vector<Tensor> results = state_->run(inputs, &outputs);
-  if (results.empty()) return;
-  const std::vector<Port>& ports = state_->graph.outputs;
-  for (std::size_t i = 0; i < ports.size(); ++i)
-    detail::check_output(ports[i], outputs.at(ports[i].name), results[i].shape(), results[i].dtype());
-  const NoGrad no_grad;
-  for (std::size_t i = 0; i < ports.size(); ++i) outputs.at(ports[i].name).copy_(results[i]);
+  state_->run(true, [&](detail::Lane& lane) {
+    detail::gather("input", this->inputs(), inputs, lane.inputs);
+    detail::gather("output", this->outputs(), outputs, lane.outputs);
+  });
+}
+
+void Session::run_in_order(const Tensor* const* inputs, const Tensor* const* outputs) const {
+  state_->run(true, [&](detail::Lane& lane) {
+    detail::take_in_order("input", this->inputs(), inputs, lane.inputs);
+    detail::take_in_order("output", this->outputs(), outputs, lane.outputs);
+  });
 }
 
 std::string Session::explain(const TensorDict& inputs) const {

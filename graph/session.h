@@ -31,12 +31,16 @@ class Session {
   std::vector<std::string> input_names() const;
   std::vector<std::string> output_names() const;
   Device device() const;
+  /// Whether a run may write to the tensor that is given for this one of `inputs()`.
+  bool writes_to_input(std::size_t index) const;
 
   /// The outputs, contiguous and on the session's device. Inputs are moved there if need be.
   TensorDict run(const TensorDict& inputs) const;
   /// Writes them into the caller's tensors, such as those of an earlier call. If they are contiguous, on the session's
   /// device and apart from the inputs, this allocates nothing once the thread has run the plan.
   void run(const TensorDict& inputs, const TensorDict& outputs) const;
+  /// The same without names: there is a tensor for each of `inputs()` and of `outputs()`, in their order.
+  void run_in_order(const Tensor* const* inputs, const Tensor* const* outputs) const;
 
   /// The kernels that run for inputs like these, one to a line, and the memory that they work in.
   std::string explain(const TensorDict& inputs) const;
