@@ -26,6 +26,7 @@ include(cmake/Cuda.cmake)
 include(cmake/Data.cmake)
 include(cmake/Files.cmake)
 include(cmake/Onnx.cmake)
+include(cmake/Capi.cmake)
 reel_finish_library()  # what adds to libreel goes above this line
 include(cmake/Install.cmake)
 include(cmake/Distributed.cmake)

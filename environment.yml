@@ -4,6 +4,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
+  - c-compiler
   - cxx-compiler
   - cmake >=3.22
   - ninja
@@ -18,6 +19,7 @@ dependencies:
   - pcre2
   - libcurl
   - libzip
+  - dlpack
   - gtest
   - rapidcheck
   - python >=3.11

@@ -16,6 +16,7 @@ reel_set_warnings(example_corpus)
 foreach(name IN ITEMS char_gru tiny_gpt)
   target_link_libraries(example_${name} PRIVATE example_corpus)
 endforeach()
+add_subdirectory(c)
 add_subdirectory(pretrained)
 
 # The install has this one, under a name that says whose it is.

@@ -39,10 +39,11 @@ HEAVY_HEADERS = {
 }
 # It stands in for the last two, and alone may name them or their parts.
 STD_HANDLES = PurePosixPath("core/std_handles.h")
+C_HEADER = PurePosixPath("capi/reel_c.h")
 
 # Highway's kernels include themselves through a macro.
 INCLUDE = re.compile(r'\s*#\s*(?:include|define\s+HWY_TARGET_INCLUDE)\s*([<"])([^>"]+)[>"]')
-SOURCE_SUFFIXES = {".cpp", ".h", ".cu", ".inc"}
+SOURCE_SUFFIXES = {".c", ".cpp", ".h", ".cu", ".inc"}
 
 
 def is_public(file: PurePosixPath) -> bool:
@@ -54,6 +55,8 @@ def resolve(file: PurePosixPath, name: str, quoted: bool) -> PurePosixPath | Non
     """The project's file that an include names, or None for another project's."""
     if name == "reel/reel.h":
         return PurePosixPath("runtime/reel.h")
+    if name == "reel/reel_c.h":
+        return C_HEADER
     if name.startswith("reel/"):
         return PurePosixPath(posixpath.normpath(name.removeprefix("reel/")))
     return PurePosixPath(posixpath.normpath(file.parent / name)) if quoted else None
@@ -61,6 +64,8 @@ def resolve(file: PurePosixPath, name: str, quoted: bool) -> PurePosixPath | Non
 
 def broken_rule(file: PurePosixPath, name: str, quoted: bool) -> str | None:
     target = resolve(file, name, quoted)
+    if file == C_HEADER:
+        return None if name in ("stddef.h", "stdint.h") else "the C header includes only <stddef.h> and <stdint.h>"
     if target is None:
         is_standard = re.fullmatch(r"[a-z_]+", name)
         if is_public(file) and file != STD_HANDLES and (name in HEAVY_HEADERS or not is_standard):

@@ -4,8 +4,10 @@
 #include <reel/core/internal/thread_state.h>
 #include <reel/graph/capture.h>
 #include <reel/graph/session.h>
+#include <reel/io/graph_file.h>
 #include <reel/nn/nn.h>
 #include <reel/optim/optim.h>
+#include <reel/reel_c.h>
 
 #include <algorithm>
 #include <array>
@@ -122,6 +124,39 @@ TEST_P(Allocations, NoneInASessionThatIsGivenItsOutputs) {
   const TensorDict outputs = session.run(inputs);
   expect_none(count([&] { session.run(inputs, outputs); }));
   EXPECT_GT(count([&] { session.run(inputs); }).own, 0) << "the count is blind";
+}
+
+TEST_P(Allocations, NoneInASavedGraphThatCRunsOnItsOwnMemory) {
+  const TemporaryFolder folder;
+  io::save_graph(folder / "graph", nn::trace(model));
+  const Tensor wanted = model.predict(x);
+  const Tensor got = zeros(wanted.shape());
+  const auto wrap = [](const Tensor& memory, std::uint32_t flags) {
+    const std::vector<std::int64_t> shape(memory.shape().begin(), memory.shape().end());
+    reel_tensor* tensor = nullptr;
+    reel_tensor_wrap(memory.raw_data(), REEL_FLOAT32, shape.data(), nullptr, shape.size(), flags, nullptr, nullptr,
+                     &tensor);
+    return tensor;
+  };
+  reel_tensor* const input = wrap(x, REEL_READ_ONLY);
+  reel_tensor* const output = wrap(got, 0);
+  reel_graph* graph = nullptr;
+  reel_session* session = nullptr;
+  reel_graph_load((folder / "graph").c_str(), &graph);
+  ASSERT_EQ(reel_session_new(graph, nullptr, 0, &session), REEL_OK) << reel_last_error();
+
+  expect_none(count([&] { reel_session_run_into(session, &input, 1, &output, 1); }));
+  EXPECT_TRUE(near(got, wanted, 1e-4, 1e-5));
+  const auto run_anew = [&] {
+    reel_tensor* made = nullptr;
+    reel_session_run(session, &input, 1, &made, 1);
+    reel_tensor_free(made);
+  };
+  EXPECT_GT(count(run_anew).own, 0) << "the count is blind";
+  reel_tensor_free(input);
+  reel_tensor_free(output);
+  reel_session_free(session);
+  reel_graph_free(graph);
 }
 
 nn::Sequential tiny() { return {nn::Dense(8), nn::Tanh(), nn::Dense(2)}; }

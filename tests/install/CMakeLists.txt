@@ -29,6 +29,11 @@ foreach(route IN ITEMS find_package pkg_config)
     add_installed_test(${route}.one_rank "${scratch}/${route}/one_rank")
   endif()
 endforeach()
+if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)
+  add_installed_test(from_c "${CMAKE_COMMAND}" "-DSCRATCH=${scratch}/from_c" "-DPREFIX=${scratch}/moved prefix"
+                     "-DLIBDIR=${CMAKE_INSTALL_LIBDIR}" "-DGENERATOR=${CMAKE_GENERATOR}"
+                     "-DCOMPILER=${CMAKE_CXX_COMPILER}" -P "${CMAKE_CURRENT_SOURCE_DIR}/from_c.cmake")
+endif()
 add_installed_test(mapped_libraries "${scratch}/find_package/mapped_libraries")
 set(programs "${scratch}/moved prefix/${CMAKE_INSTALL_BINDIR}")
 if(REEL_BUILD_EXAMPLES)

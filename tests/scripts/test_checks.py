@@ -53,6 +53,9 @@ class Includes(unittest.TestCase):
             ("runtime/reel.h", "#include <reel/cpu/a.h>", "may not include a private one"),
             ("core/a.h", "inline thread_local int depth;", "may not use thread_local"),
             ("examples/a.cpp", "#include <reel/core/internal/fail.h>", "only public headers"),
+            ("examples/c/a.c", "#include <reel/capi/internal/handles.h>", "only public headers"),
+            ("capi/reel_c.h", "#include <cstdint>", "the C header includes only"),
+            ("core/a.cpp", "#include <reel/reel_c.h>", "core may not include capi"),
             ("elsewhere/a.cpp", "", "has no place"),
         ]:
             with self.subTest(file=file, line=line):
