@@ -1,6 +1,7 @@
 // CheckFinite, activations and gradient norms, and fit's warning.
 #include <reel/reel.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "tests/support/checks.h"

@@ -3,7 +3,9 @@
 #include <reel/gpu/queue.h>
 #include <reel/reel.h>
 
+#include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <thread>
 
 #include "tests/support/checks.h"
