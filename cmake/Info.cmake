@@ -24,7 +24,7 @@ reel_list_part(downloads "it needs libcurl's headers and REEL_WITH_CURL" REEL_WI
 reel_list_part(ONNX "it needs ONNX, protobuf and REEL_WITH_ONNX" TARGET reel_onnx)
 reel_list_part(REPL "${why_no_repl}" NOT why_no_repl)
 reel_list_part("Jupyter kernel" "it needs the REPL, xeus and REEL_WITH_JUPYTER" TARGET reel_jupyter)
-reel_list_part("C ABI" "capi/ is not in this build" TRUE)
+reel_list_part("C ABI" "" TRUE)
 reel_list_part(MPI "it needs Open MPI and REEL_WITH_DISTRIBUTED" TARGET reel_distributed)
 reel_list_part(NCCL "it needs MPI, CUDA, NCCL's header and REEL_WITH_NCCL" TARGET reel_nccl_headers)
 
