@@ -31,6 +31,7 @@ reel_finish_library()  # what adds to libreel goes above this line
 include(cmake/Install.cmake)
 include(cmake/Distributed.cmake)
 include(cmake/Repl.cmake)
+include(cmake/Jupyter.cmake)
 include(cmake/Info.cmake)  # after every part
 
 if(BUILD_TESTING AND PROJECT_IS_TOP_LEVEL)

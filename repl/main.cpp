@@ -6,6 +6,7 @@
 
 #include <CLI/CLI.hpp>
 #include <exception>
+#include <filesystem>
 #include <iostream>
 #include <string>
 
@@ -15,6 +16,13 @@ namespace {
   const std::string obstacle = reel::repl::why_no_repl();
   if (!obstacle.empty()) throw reel::Error("this build has no REPL: " + obstacle + "\nSee `reel --help` for the rest.");
   reel::repl::become_companion("reel-repl", {});
+}
+
+[[noreturn]] void start_jupyter(const std::string& action, const std::string& argument) {
+  if (!std::filesystem::exists(reel::repl::installation().companions / "reel-jupyter")) {
+    throw reel::Error("this build has no Jupyter kernel, which needs the REPL and xeus 2.4 (Debian's xeus-dev)");
+  }
+  reel::repl::become_companion("reel-jupyter", {action, argument});
 }
 
 // Those after `reel run FILE` are the program's, whatever they look like.
@@ -41,6 +49,15 @@ int main(int argc, char** argv) {
   CLI::App* inspect = app.add_subcommand("inspect", "List what a checkpoint, model, array or graph holds.");
   inspect->add_option("FILE", file, "A safetensors, npy, npz, GGUF, IDX, graph or ONNX file")->required();
   inspect->callback([&] { status = reel::repl::inspect_file(file); });
+
+  std::string prefix;
+  CLI::App* jupyter = app.add_subcommand("jupyter", "Use reel in Jupyter's notebooks.")->require_subcommand(1);
+  CLI::App* install = jupyter->add_subcommand("install", "Tell Jupyter of this reel's kernel.");
+  install->add_option("--prefix", prefix, "Install in PREFIX/share/jupyter, instead of the user's own folder");
+  install->callback([&] { start_jupyter("install", prefix); });
+  CLI::App* kernel = jupyter->add_subcommand("kernel", "Run the kernel, as Jupyter does.")->allow_extras();
+  kernel->add_option("FILE", file, "Jupyter's connection file")->required();
+  kernel->callback([&] { start_jupyter("kernel", file); });
 
   try {
     app.parse(own, argv);

@@ -55,6 +55,7 @@ Engine::Engine(const EngineOptions& options) : impl_(std::make_unique<Impl>(opti
 Engine::~Engine() = default;
 
 int Engine::next_number() const { return impl_->next_number; }
+void Engine::set_next_number(int number) { impl_->next_number = number; }
 
 Outcome Engine::execute(std::string_view input) {
   if (trimmed(input).empty()) return {};

@@ -46,6 +46,7 @@ class Engine {
 
   /// The number that messages give the next input, as in `In[3]`. It starts at 1, and blank inputs do not count.
   int next_number() const;
+  void set_next_number(int number);
 
   /// The names, members, commands or paths that could go on from the byte `cursor`, in order.
   Completions complete(std::string_view input, std::size_t cursor);
