@@ -34,6 +34,12 @@ build_targets() {
   cmake --build "$build" --target "${@:-all}" >&2
 }
 
+# Builds the reel program. A build folder that has no REPL is configured again, since its packages may be there now.
+build_command() {
+  if [[ -f $build/build.ninja && ! -e $build/bin/reel-repl ]]; then cmake -S "$root" --preset "$preset" >&2; fi
+  build_targets reel_command
+}
+
 # Sets `tools` to the programs of a virtual environment that has the given group of versions from pyproject.toml.
 find_python_tools() {
   local pins venv print_pins='import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["dependency-groups"][sys.argv[1]])'

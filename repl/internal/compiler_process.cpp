@@ -73,7 +73,8 @@ void CompilerProcess::wait_until_ready() {
     const bool has_replied = receive_message(socket_, reply);
     if (has_replied && reply.kind == Reply::Kind::done) return;
     stop();
-    if (has_rebuilt) throw Error("cannot start the compiler: " + (has_replied ? reply.texts.at(0) : "it crashed"));
+    if (has_replied || has_rebuilt)
+      throw Error("cannot start the compiler: " + (has_replied ? reply.texts.at(0) : "it crashed"));
     start(true);
   }
 }

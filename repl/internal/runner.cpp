@@ -36,6 +36,7 @@ constexpr std::int64_t kMillisecond = 1'000'000;
 // How long the user's own code may run on after Ctrl-C, and any code after a second one.
 constexpr std::int64_t kOwnCodeGrace = 200 * kMillisecond;
 constexpr std::int64_t kAnyCodeGrace = 1000 * kMillisecond;
+constexpr int kProbesBeforeAdvice = 2000;
 constexpr std::array kCrashSignals = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT};
 
 int probe_signal() { return SIGRTMIN + 5; }
@@ -67,6 +68,11 @@ std::int64_t now(clockid_t clock = CLOCK_MONOTONIC) {
   timespec time = {};
   clock_gettime(clock, &time);
   return time.tv_sec * 1000 * kMillisecond + time.tv_nsec;
+}
+
+// Without the stream, whose lock another thread may hold.
+void say(std::string_view text) {
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), text.size());
 }
 
 [[noreturn]] void park() {
@@ -153,8 +159,7 @@ void on_crash(int signal, siginfo_t* info, void* /*context*/) {
   if (present != nullptr && present->is_busy) {
     crash = cause_of(signal, info->si_addr);
   } else {
-    constexpr std::string_view kNotice = "A background thread has crashed, and was stopped.\n";
-    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kNotice.data(), kNotice.size());
+    say("A background thread has crashed, and was stopped.\n");
   }
   park();
 }
@@ -230,13 +235,15 @@ Worker* start_worker() {
 }
 
 void wait_for(Worker& running) {
-  while (running.is_busy && !running.is_parked) {
+  for (int probes = 0; running.is_busy && !running.is_parked;) {
     if (presses == 0 && crash == nullptr) {
       sem_wait(&news);
-    } else {
-      pthread_kill(running.thread, probe_signal());
-      usleep(1000);
+      continue;
     }
+    pthread_kill(running.thread, probe_signal());
+    usleep(1000);
+    if (++probes == kProbesBeforeAdvice && presses == 1)
+      say("\nWaiting for a call to end. Interrupt again to abandon it.\n");
   }
 }
 

@@ -164,7 +164,9 @@ Span wrap(const Request& request, const std::string& number) {
   switch (request.role) {
     case Role::directive: break;
     case Role::global: before = "using namespace __prompt;", after = ";"; break;
-    case Role::declaration: before = "namespace __prompt { namespace __cell" + number + " {", after = ";}}"; break;
+    case Role::declaration:
+      before = "namespace __prompt { namespace __cell" + number + " {", after = "; using __end = void; }}";
+      break;
     case Role::statement: before = function, after = ";}}"; break;
     case Role::expression: before = function + " __display, (", after = ");}}"; break;
   }

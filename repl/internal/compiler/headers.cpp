@@ -88,7 +88,7 @@ void forget_unused(const fs::path& cache) {
   }
 }
 
-// Returns false if the folder cannot serve. Programs that start together take turns.
+// Returns false if the folder cannot be written. Programs that start together take turns.
 bool provide(const fs::path& folder, const std::vector<std::string>& arguments, bool rebuilds) {
   std::error_code ignored;
   fs::create_directories(folder, ignored);
@@ -96,10 +96,16 @@ bool provide(const fs::path& folder, const std::vector<std::string>& arguments, 
   if (lock < 0) return false;
   flock(lock, LOCK_EX);
   futimens(lock, nullptr);
-  const bool is_ready =
-      (!rebuilds && is_fresh(folder / "inputs")) || (access(folder.c_str(), W_OK) == 0 && build(folder, arguments));
+  const bool is_reused = !rebuilds && is_fresh(folder / "inputs");
+  const bool is_writable = access(folder.c_str(), W_OK) == 0;
+  const bool has_failed = !is_reused && is_writable && !build(folder, arguments);
   close(lock);
-  return is_ready;
+  if (has_failed) {
+    fs::remove_all(folder, ignored);
+    throw std::runtime_error("reel's headers could not be precompiled into '" + folder.string() +
+                             "'; that takes 20 MB, and the C++ library's headers (Debian's g++)");
+  }
+  return is_reused || is_writable;
 }
 
 }  // namespace
@@ -113,13 +119,9 @@ Headers::Headers(bool rebuilds) : arguments_(common_arguments()) {
     forget_unused(folder.parent_path());
   } else {
     std::string name = fs::temp_directory_path() / "reel-XXXXXX";
-    if (mkdtemp(name.data()) == nullptr)
+    if (mkdtemp(name.data()) == nullptr || !provide(name, arguments_, true))
       throw std::runtime_error("neither the cache nor '" + name + "' can be written");
     folder = temporary_folder_ = name;
-    if (!build(folder, arguments_)) {
-      fs::remove_all(folder);
-      throw std::runtime_error("reel's headers could not be precompiled; they need the C++ library's (Debian's g++)");
-    }
   }
   arguments_.insert(arguments_.end(), {"-include-pch", folder / "prelude.pch"});
 }

@@ -17,7 +17,6 @@
 #include <array>
 #include <csignal>
 #include <exception>
-#include <optional>
 #include <string_view>
 
 namespace reel::repl {
@@ -97,11 +96,20 @@ bool serve(Frontend& frontend, const Request& request) {
   return true;
 }
 
-[[noreturn]] void work(bool rebuilds_headers) {
-  std::optional<Headers> headers(rebuilds_headers);
-  Frontend frontend(headers->arguments());
-  headers.reset();
+// Dying without a word makes the engine try again, with the headers rebuilt.
+Frontend start(bool rebuilds_headers) {
+  const Headers headers(rebuilds_headers);
   dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
+  try {
+    return Frontend(headers.arguments());
+  } catch (const std::exception&) {
+    if (rebuilds_headers) throw;
+    _exit(1);
+  }
+}
+
+[[noreturn]] void work(bool rebuilds_headers) {
+  Frontend frontend = start(rebuilds_headers);
   std::signal(SIGCHLD, SIG_IGN);
   allow_abandoning(false);
   reply({});

@@ -49,11 +49,22 @@ void add_entry(llvm::Module& module, const std::string& name, const std::string&
   builder.CreateRetVoid();
 }
 
-// To Clang all inputs are one file, so it expects later modules to reach what is `static` in this one.
-void share_internal_names(llvm::Module& module, const std::string& body_name) {
-  for (llvm::GlobalObject& object : module.global_objects()) {
-    if (object.hasInternalLinkage() && object.getName().starts_with("_Z") && !object.getName().contains(body_name))
-      object.setLinkage(GlobalValue::WeakODRLinkage);
+// To Clang all inputs are one file, so what is `static` must exist once for all modules. It defines such a thing again
+// in each that uses it.
+void share_internal_names(llvm::Module& module, const std::string& body_name, std::set<std::string>& defined) {
+  for (llvm::GlobalVariable& variable : module.globals()) {
+    const llvm::StringRef name = variable.getName();
+    if (!variable.hasInternalLinkage() || !name.starts_with("_Z") || name.contains(body_name)) continue;
+    variable.setLinkage(GlobalValue::ExternalLinkage);
+    if (defined.insert(name.str()).second) continue;
+    variable.setInitializer(nullptr);
+    variable.setConstant(false);
+    variable.setComdat(nullptr);
+  }
+  for (llvm::Function& function : module) {
+    const llvm::StringRef name = function.getName();
+    if (function.hasInternalLinkage() && name.starts_with("_Z") && !name.contains(body_name))
+      function.setLinkage(GlobalValue::WeakODRLinkage);
   }
 }
 
@@ -146,7 +157,7 @@ ObjectGenerator::~ObjectGenerator() = default;
 
 std::string ObjectGenerator::generate(llvm::Module& module, const std::string& entry, const std::string& body) {
   add_entry(module, entry, body);
-  share_internal_names(module, body);
+  share_internal_names(module, body, internal_variables_);
   use_session_handle(module);
   look_up_thread_variables(module);
   optimise(module, *machine_);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 
 namespace llvm {
@@ -21,6 +22,7 @@ class ObjectGenerator {
 
  private:
   std::unique_ptr<llvm::TargetMachine> machine_;
+  std::set<std::string> internal_variables_;
 };
 
 }  // namespace reel::repl

@@ -13,6 +13,7 @@
 
 #include <map>
 #include <set>
+#include <utility>
 
 namespace reel::repl {
 namespace {
@@ -28,6 +29,8 @@ bool is_cell(const DeclContext& context) {
   const auto* space = dyn_cast<NamespaceDecl>(&context);
   return space != nullptr && space->getName().starts_with("__cell");
 }
+
+bool is_end_of_cell(const NamedDecl& decl) { return decl.getIdentifier() != nullptr && decl.getName() == "__end"; }
 
 clang::FunctionDecl* function_of(NamedDecl* decl) { return decl->getUnderlyingDecl()->getAsFunction(); }
 
@@ -61,7 +64,8 @@ const Decl* key_of(const Decl* decl) {
 // Whether the declaration brings a name of its own into the context that it is written in.
 bool introduces_name(const NamedDecl& decl) {
   if (isa<clang::UsingDirectiveDecl, clang::VarDecl>(decl) && decl.isImplicit()) return false;
-  if (isa<clang::BaseUsingDecl, clang::CXXDeductionGuideDecl>(decl) || decl.getDeclName().isEmpty()) return false;
+  if (isa<clang::BaseUsingDecl, clang::CXXDeductionGuideDecl>(decl)) return false;
+  if (decl.getDeclName().isEmpty() || is_end_of_cell(decl)) return false;
   if (decl.getDeclContext() != decl.getLexicalDeclContext() || decl.getMostRecentDecl() != &decl) return false;
   return isa<clang::TemplateDecl>(decl) || key_of(&decl) == decl.getCanonicalDecl();
 }
@@ -118,11 +122,7 @@ class Scope::Impl : public clang::ASTMutationListener {
   void AddedVisibleDecl(const DeclContext* where, const Decl* added) override {
     auto* decl = const_cast<NamedDecl*>(llvm::cast<NamedDecl>(added));
     if (!where->isFileContext() || !decl->getDeclContext()->getRedeclContext()->Equals(where)) return;
-    // Otherwise Clang would put off a `static` variable's initialiser until some input first used it.
-    if (decl->getKind() == Decl::Var && !decl->isTemplated() &&
-        !context_.getSourceManager().isInSystemHeader(decl->getLocation())) {
-      decl->addAttr(clang::UsedAttr::CreateImplicit(context_));
-    }
+    if (!context_.getSourceManager().isInSystemHeader(decl->getLocation())) initialise_now(*decl);
     if (!is_cell(*where) || decl->getFriendObjectKind() != Decl::FOK_None) return;
     DeclContext& cell = const_cast<DeclContext&>(*where);
     if (auto* space = dyn_cast<NamespaceDecl>(decl)) show_earlier_members(*space);
@@ -164,6 +164,7 @@ class Scope::Impl : public clang::ASTMutationListener {
   }
 
   void conclude(bool publishes) {
+    for (clang::VarDecl* variable : std::exchange(new_variables_, {})) initialise_no_more(*variable);
     if (!publishes) {
       for (; entries_.size() > first_new_; entries_.pop_back()) {
         hide(entries_.back());
@@ -192,6 +193,31 @@ class Scope::Impl : public clang::ASTMutationListener {
     NamedDecl* decl;
     DeclContext* home;  // where its name is published
   };
+
+  // Clang would put off a `static` or `const` variable's initialiser until some input first used it. The variables
+  // behind a structured binding have no names, and are made after it.
+  void initialise_now(NamedDecl& decl) {
+    const auto mark = [&](clang::ValueDecl* value) {
+      auto* variable = llvm::dyn_cast_or_null<clang::VarDecl>(value);
+      if (variable == nullptr || variable->isTemplated()) return;
+      variable->addAttr(clang::UsedAttr::CreateImplicit(context_));
+      new_variables_.push_back(variable);
+    };
+    if (decl.getKind() == Decl::Var) mark(llvm::cast<clang::VarDecl>(&decl));
+    if (auto* binding = dyn_cast<clang::BindingDecl>(&decl)) new_bindings_.push_back(binding);
+    if (!is_end_of_cell(decl)) return;
+    for (const clang::BindingDecl* binding : std::exchange(new_bindings_, {})) {
+      mark(binding->getDecomposedDecl());
+      if (binding->getBinding() != nullptr) mark(binding->getHoldingVar());
+    }
+  }
+
+  // Each module that uses a variable with internal linkage defines it anew, with no guard unless it is `const`.
+  void initialise_no_more(clang::VarDecl& variable) {
+    if (variable.isExternallyVisible() || variable.getType().isConstQualified() || variable.getTLSKind() != 0) return;
+    variable.addAttr(clang::NoDestroyAttr::CreateImplicit(context_));
+    if (!variable.hasConstantInitialization()) variable.setInit(nullptr);
+  }
 
   bool replaces(NamedDecl* newer, NamedDecl* older) const {
     if (isa<clang::UsingDirectiveDecl>(newer)) return false;
@@ -287,7 +313,9 @@ class Scope::Impl : public clang::ASTMutationListener {
   std::vector<Entry> entries_;  // by their numbers
   std::map<const Decl*, std::size_t> ids_;
   std::set<DeclContext*> cells_with_types_;
-  // Of the last survey.
+  // Of the last parse.
+  std::vector<clang::VarDecl*> new_variables_;
+  std::vector<clang::BindingDecl*> new_bindings_;
   std::size_t first_new_ = 0;
   std::set<std::size_t> replaced_;
 };

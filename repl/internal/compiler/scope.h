@@ -2,7 +2,7 @@
 //
 // Each declaration is compiled in a namespace of its own, a cell, inside `__prompt`. Once it has run, its names are
 // entered in the lookup table of `__prompt`, and those that they replace are struck out. Code that was compiled
-// earlier keeps what it referred to.
+// earlier keeps what it referred to. A cell's last declaration is named `__end`.
 #pragma once
 
 #include <reel/repl/internal/protocol.h>
