@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <functional>
 
 using namespace reel;
 using namespace reel::capi::detail;
@@ -175,7 +176,12 @@ reel_status reel_session_output(const reel_session* session, size_t index, const
 reel_status reel_session_run(const reel_session* session, reel_tensor* const* inputs, size_t input_count,
                              reel_tensor** outputs, size_t output_count) {
   return guarded(__func__, [&] {
-    std::ranges::fill(array_of(outputs, output_count, "outputs"), nullptr);
+    const std::span<reel_tensor*> places = array_of(outputs, output_count, "outputs");
+    if (inputs != nullptr && std::less<reel_tensor* const*>()(inputs, outputs + output_count) &&
+        std::less<reel_tensor* const*>()(outputs, inputs + input_count)) {
+      refuse({"'outputs' overlaps 'inputs', whose handles would be lost"});
+    }
+    std::ranges::fill(places, nullptr);
     const graph::Session& self = value_of(session, "session").session;
     const PortTensors given("inputs", inputs, input_count, self.inputs().size());
     expect_count("outputs", output_count, self.outputs().size());

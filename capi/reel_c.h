@@ -207,11 +207,12 @@ static inline reel_arg reel_named(const char* name, reel_arg arg) {
  *
  * One whose name ends in an underscore changes its first argument, and for it `result` may be NULL. */
 reel_status reel_call(const char* op, const reel_arg* args, size_t arg_count, reel_tensor** result);
-/* The same for any number of results. It sets `*count`, and then fails if that is above `capacity`. */
+/* The same for any number of results. It sets `*count`, and then fails if that is above `capacity`. By then the op
+ * has run, with its effects: it may have drawn random numbers, or freed saved values. */
 reel_status reel_call_all(const char* op, const reel_arg* args, size_t arg_count, reel_tensor** results,
                           size_t capacity, size_t* count);
 
-/* The ops are numbered from 0. Their texts last for good. */
+/* The ops are numbered from 0, in an order that may change between releases. Their texts last for good. */
 reel_status reel_op_count(size_t* count);
 reel_status reel_op_name(size_t index, const char** name);
 /* A line for each overload, such as "softmax(x: tensor, axis: int = -1) -> tensor". */
@@ -256,8 +257,8 @@ reel_status reel_optimizer_zero_grad(reel_optimizer* optimizer);
 /* Updates, in place, each parameter that has a gradient. */
 reel_status reel_optimizer_step(reel_optimizer* optimizer);
 
-/* Clears the gradients, runs backward, and gives a handle to the loss, which reel frees. A status other than REEL_OK
- * ends the step with that status. */
+/* Clears the gradients, runs backward, and gives a handle to the loss, which reel frees whatever the status.
+ * A status other than REEL_OK ends the step with that status. */
 typedef reel_status (*reel_closure_fn)(void* context, reel_tensor** loss);
 /* Calls `closure` and steps. LBFGS steps only so, and calls it many times. `context` may be NULL. */
 reel_status reel_optimizer_step_with(reel_optimizer* optimizer, reel_closure_fn closure, void* context,

@@ -68,6 +68,13 @@ Tensor adaptive_pool(const char* who, const Tensor& x, const Ints& sizes, int ax
     fail<ValueError>(who, ": the output size must be one number or one for each axis, from 1 up, but is ", sizes);
   if (std::find(x.shape().begin() + 2, x.shape().end(), 0) != x.shape().end())
     fail<ShapeError>(who, ": the input ", x.shape(), " has nothing to pool");
+  for (int i = 0; i < axes; ++i) {
+    // The windows are listed on the host.
+    constexpr std::int64_t kMostEnlarged = 1 << 24;
+    const std::int64_t size = sizes[sizes.size() == 1 ? 0 : i];
+    if (size > kMostEnlarged && size > x.size(2 + i))
+      fail<ValueError>(who, ": cannot enlarge ", x.shape(), " past ", kMostEnlarged, " along an axis, to ", sizes);
+  }
   // The last axis goes first, so that of tied cells the first in row-major order gets the gradient.
   Tensor y = x.to(detail::widened(x.dtype()));
   for (int i = axes - 1; i >= 0; --i) y = pool_axis(y, 2 + i, sizes[sizes.size() == 1 ? 0 : i], averages);

@@ -223,6 +223,8 @@ TEST_F(Models, AGraphMayWriteOnlyToAnInputThatAllowsIt) {
   std::swap(inputs[0], inputs[1]);
   EXPECT_TRUE(fails(reel_session_run_into(session.get(), inputs, 2, &output, 1), REEL_ERROR_READ_ONLY, {"'total'"}));
   EXPECT_TRUE(fails(reel_session_run(session.get(), inputs, 2, &output, 1), REEL_ERROR_READ_ONLY));
+  EXPECT_TRUE(fails(reel_session_run(session.get(), inputs, 2, inputs + 1, 1), REEL_ERROR_ARGUMENT, {"overlaps"}));
+  EXPECT_NE(inputs[1], nullptr);
 }
 
 TEST_F(Models, AGraphThatCBuildsMayHaveVeryManyPorts) {

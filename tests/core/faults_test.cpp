@@ -196,5 +196,9 @@ TEST(Fault, LabelRange) {
   EXPECT_TRUE(throws<IndexError>([] { ones({5, 2})[tensor({1, 77})]; }, {"77"}));
 }
 
+TEST(Fault, AHugeAdaptivePoolIsRefusedAtOnce) {
+  EXPECT_TRUE(throws<ValueError>([] { adaptive_avg_pool1d(ones({2, 3, 3}), std::int64_t{1} << 40); }, {"enlarge"}));
+}
+
 }  // namespace
 }  // namespace reel::test
