@@ -45,11 +45,13 @@ def main(manifest, *clang):
     declared = set(demangled(set(re.findall(r'"mangledName": "(\w+)"', tree))))
     scopes = {scope(name) for name in declared}
     templates = set(re.findall(r'"kind": "FunctionTemplateDecl",(?s:.*?)"name": "(\w+)"', tree))
+    classes = set(re.findall(r'"name": "(\w+)",\s+"tagUsed": "\w+",\s+"completeDefinition"', tree))
     functions = {qualified_name(name) for name in declared}
 
     def is_public(kind, name):
         if name.startswith(("typeinfo ", "vtable ")):
-            return qualified_name(name) in scopes
+            namespace, _, plain = qualified_name(name).rpartition("::")  # a class need have no member
+            return qualified_name(name) in scopes or (namespace in scopes and plain in classes)
         if kind in "Wu" and "<" in name:  # an instance of a template, which the headers need not spell out
             plain = qualified_name(name)
             return plain in functions or (scope(name) in scopes and plain.rpartition("::")[2] in templates)

@@ -24,7 +24,8 @@ if(REEL_URL)
   include(FetchContent)
   # With these two folders, reel's files have the paths that ccache knows from a checkout's own build.
   FetchContent_Declare(reel GIT_REPOSITORY "${REEL_URL}" GIT_TAG "${REEL_TAG}"
-                       SOURCE_DIR "${PROJECT_BINARY_DIR}/reel" BINARY_DIR "${PROJECT_BINARY_DIR}/reel/build/fetched")
+                       SOURCE_DIR "${PROJECT_BINARY_DIR}/reel" BINARY_DIR "${PROJECT_BINARY_DIR}/reel/build/fetched"
+                       PATCH_COMMAND "${CMAKE_COMMAND}" -E make_directory build/fetched)
   FetchContent_MakeAvailable(reel)
   set(REEL_FOLDER "${reel_SOURCE_DIR}")
 else()
