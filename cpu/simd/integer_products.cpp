@@ -75,11 +75,15 @@ struct In64Bits {
   static constexpr int kHeight = 4;
   static constexpr int kWidth = 1;
   struct Sum {
+    // g++ compiles an implicit constructor for the default target, into which NEON's vectors cannot be inlined.
+    HWY_INLINE Sum() : low(Zero(Tag<uint64_t>())), crossed(Zero(Tag<uint32_t>())) {}
+    HWY_INLINE Sum(Vector<uint64_t> new_low, Vector<uint32_t> new_crossed) : low(new_low), crossed(new_crossed) {}
+
     Vector<uint64_t> low;
     Vector<uint32_t> crossed;
   };
 
-  static HWY_INLINE Sum zero() { return {Zero(Tag<uint64_t>()), Zero(Tag<uint32_t>())}; }
+  static HWY_INLINE Sum zero() { return {}; }
   static HWY_INLINE Sum add(Sum sum, Vector<Lane> a, Vector<Lane> b) {
     const auto x = BitCast(Tag<uint32_t>(), a);
     const auto y = BitCast(Tag<uint32_t>(), b);

@@ -4,6 +4,7 @@
 #include <reel/autograd/gradcheck.h>
 #include <reel/core/dispatch.h>
 #include <reel/core/internal/environment.h>
+#include <sys/auxv.h>
 
 #include <algorithm>
 #include <cmath>
@@ -466,6 +467,8 @@ class SimdTarget : public testing::Environment {
   static bool surely_has(const std::string& target) {
 #ifdef __x86_64__
     if (target == "sse4" || target == "avx2") return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("aes");
+#elif defined(__aarch64__)
+    if (target == "neon") return (getauxval(AT_HWCAP) & HWCAP_AES) != 0;
 #endif
     return target == "scalar";
   }

@@ -88,7 +88,7 @@ class ProductFuser {
     if (!in_step) return false;
     if (!is_arithmetic) {
       std::vector<Attr> attrs(layer.attrs.list().begin(), layer.attrs.list().end());
-      attrs.back() = static_cast<int>(Activation::relu);
+      attrs.at(attrs.size() - 1) = static_cast<int>(Activation::relu);
       layer.attrs = Attrs(attrs);
       return true;
     }
