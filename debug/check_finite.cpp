@@ -130,8 +130,11 @@ class FiniteProbe final : public Probe {
     reel::detail::note_write(result.impl().storage);  // the dispatcher will not get that far
 
     const bool was_given = is_nan && std::ranges::any_of(inputs, has_nan);
-    std::string text = message(op.name, was_given ? ": was given " : ": made ", is_nan ? "NaN" : "an infinity");
-    if (was_given) text += " that no checked op made; look in the data and the weights, or for empty() left unfilled";
+    const bool is_cast = op.name == "copy" && inputs[0].dtype() != result.dtype();
+    std::string text = message(is_cast ? message("to(", result.dtype(), ")") : op.name,
+                               was_given ? ": was given " : ": made ", is_nan ? "NaN" : "an infinity");
+    if (was_given)
+      text += " that no checked op made; look in the data, the weights and the constants, or for empty() left unfilled";
     constexpr std::size_t kMostShown = 8;
     std::size_t shown = 0;
     for (std::size_t i = 0; i < inputs.size() && shown < kMostShown; ++i) {

@@ -105,6 +105,7 @@ void Activations::stop() { watched_->collector.reset(); }
 
 std::string to_string(const Activations& activations) {
   const detail::Watched& watched = *activations.watched_;
+  if (watched.outputs.empty()) return "The watched model has not been called.";
   const nn::Logs norms = gradient_norms(watched.model);
   const reel::detail::Unobserved aside;
   std::vector<reel::detail::TextRow> rows{

@@ -4,18 +4,16 @@
 #include <reel/core/internal/fail.h>
 #include <reel/core/internal/recording.h>
 #include <reel/core/memory.h>
+#include <reel/debug/internal/clock.h>
 #include <reel/debug/internal/measurements.h>
 
 #include <algorithm>
-#include <chrono>
 #include <optional>
 #include <unordered_map>
 
 namespace reel::debug {
 namespace detail {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 constexpr double kNanosecond = 1e-9;
 
@@ -130,13 +128,13 @@ class Meter final : public Probe {
   class Pause {
    public:
     explicit Pause(Meter& meter) : meter_(meter) {
-      const std::int64_t passed = std::chrono::nanoseconds(Clock::now() - meter.resumed_).count();
+      const std::int64_t passed = timed_nanoseconds() - meter.resumed_;
       meter.time_ += passed;
       meter.charge(meter.own_[meter.trail_.top().place], passed);
     }
     Pause(const Pause&) = delete;
     Pause& operator=(const Pause&) = delete;
-    ~Pause() { meter_.resumed_ = Clock::now(); }
+    ~Pause() { meter_.resumed_ = timed_nanoseconds(); }
 
    private:
     Meter& meter_;
@@ -168,7 +166,7 @@ class Meter final : public Probe {
   std::int64_t start_ = 0;  // of the kernel that is running
   std::int64_t allocated_ = 0;
   std::int64_t time_ = 0;
-  Clock::time_point resumed_ = Clock::now();
+  std::int64_t resumed_ = timed_nanoseconds();
 };
 
 }  // namespace detail

@@ -18,6 +18,15 @@ class Scope {
   ~Scope();
 };
 
+/// Stops the Profiler's clock on this thread for a C++ scope, as around a wait for input. Calls are still counted.
+class Untimed {
+ public:
+  [[nodiscard]] Untimed();
+  Untimed(const Untimed&) = delete;
+  Untimed& operator=(const Untimed&) = delete;
+  ~Untimed();
+};
+
 /// Has CheckFinite overlook the ops of a C++ scope, and their gradients.
 class AllowNonFinite {
  public:

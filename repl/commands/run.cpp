@@ -96,6 +96,19 @@ Words command_for(const fs::path& source) {
   return command;
 }
 
+// Whether they follow the flag at once or as the next word.
+Words values_of(const std::string& flag, const Words& command) {
+  Words values;
+  for (std::size_t i = 0; i < command.size(); ++i) {
+    if (command[i] == flag && i + 1 < command.size()) {
+      values.push_back(command[++i]);
+    } else if (command[i].starts_with(flag)) {
+      values.push_back(command[i].substr(flag.size()));
+    }
+  }
+  return values;
+}
+
 std::string key_of(const Words& command) {
   Words parts = command;
   parts.push_back(fs::current_path());  // flags may name relative paths
@@ -104,10 +117,15 @@ std::string key_of(const Words& command) {
   std::string key;
   for (const std::string& part : parts) key += part + '\0';
   // The compiler lists neither itself nor the objects and archives that it links.
-  for (const fs::path word : command) {
+  const auto add_time_of = [&](const fs::path& file) {
     std::error_code ignored;
-    if (word == command[0] || word.extension() == ".a" || word.extension() == ".o")
-      key += std::to_string(std::int64_t{fs::last_write_time(word, ignored).time_since_epoch().count()}) + '\0';
+    key += std::to_string(std::int64_t{fs::last_write_time(file, ignored).time_since_epoch().count()}) + '\0';
+  };
+  for (const fs::path word : command) {
+    if (word == command[0] || word.extension() == ".a" || word.extension() == ".o") add_time_of(word);
+  }
+  for (const std::string& folder : values_of("-L", command)) {
+    for (const std::string& name : values_of("-l", command)) add_time_of(fs::path(folder) / ("lib" + name + ".a"));
   }
   return key;
 }

@@ -49,7 +49,7 @@ TEST(CheckFinite, TellsWhatWasMadeFromWhatWasGiven) {
       {[] { cross_entropy(zeros({1, 2}), tensor({1}), {.ignore_index = 1}); }, {"div: made NaN"}},
       {[] { CrossEntropy({.ignore_index = 1})(full({1, 2}, -HUGE_VAL), tensor({0})); }, {"cross_entropy: made NaN"}},
       {[] { sum(full({4}, 3e38)); }, {"sum: made an infinity"}},
-      {[] { full({2}, 1e5).to(float16); }, {"copy: made an infinity", "result: float16"}},
+      {[] { full({2}, 1e5).to(float16); }, {"to(float16): made an infinity", "result: float16"}},
       {[] { zeros({2}) /= zeros({2}); }, {"div: made NaN", "input 0: float32 [2] from 0 to 0"}},
       {[&] { matmul(cat({missing, missing}).clone(), ones({4})); }, {"matmul: was given NaN", "look in the data"}},
       {[&] { (leaf({1., 2.}) * 2).backward(missing); }, {"mul: its gradient was given and passed on NaN"}},

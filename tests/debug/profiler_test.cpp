@@ -93,6 +93,22 @@ TEST(Profiler, ChargesBackwardToTheLayerThatCausedIt) {
   EXPECT_TRUE(throws<ValueError>([&] { profile.op("relu"); }, {"'relu'"}));
 }
 
+TEST(Profiler, CountsUntimedCallsButNotTheirTime) {
+  Profiler profiler;
+  {
+    const debug::Untimed outer;
+    const Scope scope("waiting");
+    {
+      const debug::Untimed inner;
+    }
+    nap();
+    exp(ones({2}));
+  }
+  const Profile profile = profiler.stop();
+  EXPECT_EQ(profile.scope("waiting").forward, 0);
+  EXPECT_EQ(profile.op("exp").calls, 1);
+}
+
 TEST(Profiler, FollowsRecomputationAndHigherOrders) {
   Sequential model{Tanh(), Sigmoid()};
   Sequential twin{Dense(1)};
