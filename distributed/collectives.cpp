@@ -51,7 +51,7 @@ std::vector<double> detail::sum_numbers(const std::string& occasion, std::vector
 TensorDict detail::sum_tables(const std::string& occasion, const TensorDict& tables) {
   TensorDict sums;
   for (const auto& [name, table] : tables) {
-    const std::string about = occasion + " ('" + name + "')";
+    const std::string about = std::string(occasion).append(" ('").append(name).append("')");
     // The ranks that have a table agree on its shape, so that is the mean of theirs.
     const double has_one = table.numel() != 0 ? 1 : 0;
     const std::vector<double> totals = sum_numbers(about, {has_one, has_one * table.ndim()});

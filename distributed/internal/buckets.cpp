@@ -16,8 +16,7 @@ Tensor in_memory_order(const Tensor& gradient, const Tensor& parameter) {
   if (parameter.is_contiguous()) return gradient;
   Strides axes;
   for (int axis = 0; axis < parameter.ndim(); ++axis) axes.push_back(axis);
-  std::stable_sort(axes.begin(), axes.end(),
-                   [&](std::int64_t a, std::int64_t b) { return parameter.strides()[a] > parameter.strides()[b]; });
+  std::ranges::sort(axes, {}, [&](std::int64_t axis) { return std::pair(-parameter.strides()[axis], axis); });
   return gradient.permute(axes);
 }
 

@@ -18,6 +18,11 @@ namespace {
 
 // MPI counts in an int, and some of its algorithms count bytes in one.
 constexpr std::int64_t kLargestPiece = 1 << 27;
+// With fewer elements for each rank, a tree's few messages cost less than its extra bytes.
+constexpr std::int64_t kSmallestSlice = 1024;
+// MPI promises tags up to 32767. Only the earliest sums advance, so two that share a tag keep their order.
+constexpr std::size_t kSumsPolled = 8;
+constexpr std::size_t kTags = 16384;
 
 bool is_set(const char* variable) {
   const char* value = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): reel never writes the environment
@@ -161,9 +166,15 @@ void World::start_sum(void* values, std::int64_t count, DType dtype) {
   if (size_ == 1) return;
   MPI_Datatype type = dtype == float32 ? MPI_FLOAT : dtype == float64 ? MPI_DOUBLE : MPI_INT64_T;
   for (std::int64_t done = 0; done < count; done += kLargestPiece) {
-    check(MPI_Iallreduce(MPI_IN_PLACE, static_cast<char*>(values) + done * size_of(dtype),
-                         static_cast<int>(std::min(count - done, kLargestPiece)), type, MPI_SUM, ranks_,
-                         &requests_.emplace_back()));
+    void* piece = static_cast<char*>(values) + done * size_of(dtype);
+    const auto length = static_cast<int>(std::min(count - done, kLargestPiece));
+    if (length < kSmallestSlice * size_) {
+      check(MPI_Iallreduce(MPI_IN_PLACE, piece, length, type, MPI_SUM, ranks_, &requests_.emplace_back()));
+      continue;
+    }
+    if (last_sum_ == sums_.size()) sums_.emplace_back();
+    check(sums_[last_sum_].start(ranks_, static_cast<int>(last_sum_ % kTags * 2), piece, length, type));
+    ++last_sum_;
   }
 }
 
@@ -176,11 +187,14 @@ void World::start_broadcast(void* bytes, std::int64_t count) {
 }
 
 bool World::poll() {
-  if (requests_.empty()) return true;
-  int is_done = 0;
-  check(MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &is_done, MPI_STATUSES_IGNORE));
-  if (is_done != 0) requests_.clear();
-  return is_done != 0;
+  for (std::size_t i = first_sum_; i < std::min(last_sum_, first_sum_ + kSumsPolled); ++i) check(sums_[i].advance());
+  while (first_sum_ < last_sum_ && sums_[first_sum_].is_done()) ++first_sum_;
+  if (!requests_.empty()) {
+    int is_done = 0;
+    check(MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &is_done, MPI_STATUSES_IGNORE));
+    if (is_done != 0) requests_.clear();
+  }
+  return requests_.empty() && first_sum_ == last_sum_;
 }
 
 // MPI's own wait has no limit, and keeps the core from a rank that shares it. Sleep would slow a transfer, so it is
@@ -202,6 +216,7 @@ void World::wait_for_requests(bool may_sleep) {
       std::this_thread::yield();
     }
   }
+  first_sum_ = last_sum_ = 0;
 }
 
 }  // namespace reel::distributed::detail

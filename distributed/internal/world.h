@@ -1,13 +1,14 @@
-// All that touches MPI.
 #pragma once
 
 #include <mpi.h>
 #include <reel/distributed/internal/occasion.h>
+#include <reel/distributed/internal/split_sum.h>
 #include <sys/types.h>
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <string>
 #include <vector>
 
@@ -73,6 +74,9 @@ class World {
   double timeout_ = 1800;
 
   std::vector<MPI_Request> requests_;
+  std::deque<SplitSum> sums_;  // of which those from the first up to the last are running
+  std::size_t first_sum_ = 0;
+  std::size_t last_sum_ = 0;
   std::vector<Header> headers_;  // members, since a request that has timed out may still write to them
   std::vector<Description> descriptions_;
   std::string occasion_;  // the latest

@@ -28,6 +28,7 @@ std::vector<Tensor> parameters_of(const LayerState& state) {
                      " is not; call build(input shape)");
   }
   std::vector<Tensor> parameters;
+  parameters.reserve(state.parameters.size());
   for (const auto& [name, parameter] : state.parameters) parameters.push_back(parameter);
   for (const Child& child : state.children) {
     const std::vector<Tensor> inner = parameters_of(child.layer->layer_state());

@@ -154,7 +154,7 @@ class Trainer {
     }
     history_.append(logs);
     if (bar) bar->finish(logs);
-    unreached_.warn_once();
+    if (leads_) unreached_.warn_once();
     notify(&Callback::on_epoch_end, logs);
     if (!stop_if_interrupted(std::nullopt)) save(std::nullopt);
   }

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "tests/distributed/common.h"
+#include "tests/support/device.h"
 
 namespace reel::test {
 namespace {
@@ -90,7 +91,7 @@ nn::History train(nn::Sequential& model, const Case& row, const Samples& data, S
   model.compile(row.optimizer(), row.loss, {nn::Accuracy(), nn::F1Score(), nn::ConfusionMatrix()});
   const Tensor x = row.optimizer().needs_closure() ? data.x.to(float64) : data.x;
   if (!row.has_loader) return model.fit(x, data.y, options);
-  const auto jitter = [](data::Sample sample) {
+  const auto jitter = [](const data::Sample& sample) {
     return data::Sample{sample.x.list()[0] + 0.1 * randn({4}), sample.y, sample.weight};
   };
   const data::DataLoader loader(data::TensorDataset(x, data.y, data.weights),
@@ -165,6 +166,21 @@ TEST(Fit, SumsGradientsThatOnlySomeRanksHave) {
     expect_same_weights(*models[1], *models[0]);
     EXPECT_FALSE(models[1]->never.weight().grad().defined());
   }
+}
+
+TEST(Devices, FitAsOneProcessDoes) {
+  const Tensor x = randn({9, 4});
+  const Tensor y = randn({9, 2});
+  nn::Dense models[2] = {nn::Dense(2), nn::Dense(2)};
+  nn::History histories[2];
+  for (const int i : {0, 1}) {
+    manual_seed(1);
+    if (i == 1) distribute(models[i].to(distributed::local_device(test_device())), kAloud);
+    models[i].compile(optim::SGD({.lr = 0.1}), nn::MeanSquaredError());
+    histories[i] = models[i].fit(x, y, {.epochs = 6, .batch_size = 4, .verbose = false});
+  }
+  expect_same_weights(models[1], models[0]);
+  expect_same_history(histories[1], histories[0]);
 }
 
 TEST(Fit, StopsEarlyAndLowersTheRateAsOneProcessDoes) {

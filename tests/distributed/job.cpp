@@ -27,22 +27,30 @@ struct Fault : nn::Callback {
     if (kind == "interrupt") std::raise(SIGINT);
     if (kind == "throw" || kind == "own-mpi-throw") throw ValueError("a callback has failed");
     if (kind == "stray") distributed::barrier();
-    if (kind == "backward") {
-      training.model.parameters()[0].register_hook(
-          [](const Tensor&) -> Tensor { throw ValueError("a hook has failed"); });
-    }
   }
   void on_train_begin(nn::Training& /*training*/) override {
     if (kind == "freeze") distributed::set_timeout(1);
   }
 };
 
+// Fails in the middle of backward, when the later layers' sums have started.
+struct Trap : nn::Layer {
+  Tensor forward(const Tensor& x) override {
+    if (is_faulty() && x.requires_grad()) {
+      x.register_hook([](const Tensor& /*gradient*/) -> Tensor { throw ValueError("a hook has failed"); });
+    }
+    return x;
+  }
+};
+
 void train(const std::string& checkpoint, const std::string& kind) {
   const Tensor x = randn({50, 1, 8, 8});
   const Tensor y = randint(3, {50});
-  nn::Sequential model{nn::Conv2D(4, 3), nn::Tanh(),
-                       nn::Flatten(),    nn::Dense(kind == "shape" && is_faulty() ? 4 : 300),
-                       nn::Tanh(),       nn::Dense(3)};
+  nn::Sequential model{nn::Conv2D(4, 3), nn::Tanh(), nn::Flatten()};
+  if (kind == "backward") model.add(Trap());
+  model.add(nn::Dense(kind == "shape" && is_faulty() ? 4 : 300));
+  model.add(nn::Tanh());
+  model.add(nn::Dense(3));
   distributed::distribute(model, {.bucket_bytes = 1 << 16});
   std::fprintf(stderr, "rank %d: %d threads, in %s\n", distributed::rank(), num_threads(),
                std::filesystem::read_symlink("/proc/self/ns/net").c_str());

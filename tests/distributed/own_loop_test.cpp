@@ -128,6 +128,7 @@ TEST(OwnLoop, ReplaysACapturedStepWithItsOwnWeights) {
 
     if (!is_shared || world_size() == 1) return;
     const std::string kernels = step.explain();
+    ASSERT_TRUE(mentions(kernels, {"distributed_start", "matmul"}));
     EXPECT_LT(kernels.find("distributed_start"), kernels.rfind("matmul")) << "a sum starts while backward still runs";
   });
 }
@@ -168,6 +169,22 @@ TEST(OwnLoop, SearchesAlongTheWholeLoss) {
       loss.backward();
       return loss;
     });
+  });
+}
+
+TEST(OwnLoop, SkipsAnUpdateEverywhereIfOneRankOverflows) {
+  const Tensor x = randn({3, 9, 4});
+  x[{1, 8, 0}] = INFINITY;
+  compare(built_classifier, [&](nn::Layer& model, bool is_shared) {
+    if (is_shared) distribute(model, kAloud);
+    optim::SGD optimizer = sgd(model);
+    optim::GradScaler scaler;
+    for (int step = 0; step < 3; ++step) {
+      optimizer.zero_grad();
+      const Tensor batch = x.select(0, step);
+      scaler.scale(mean(model(is_shared ? distributed::shard(batch) : batch))).backward();
+      EXPECT_EQ(scaler.step(optimizer).item<bool>(), step == 1);
+    }
   });
 }
 
@@ -223,6 +240,10 @@ TEST(Collectives, SumAndSendEveryKindOfTensor) {
     distributed::broadcast(own);
     EXPECT_TRUE(identical(own, values.to(dtype)));
   }
+  for (const DType dtype : {float32, float64, int64}) {
+    const Tensor many = arange(10007).to(dtype);  // in slices of unequal length
+    EXPECT_TRUE(identical(distributed::all_reduce(many + rank()), many * ranks + ranks * (ranks - 1) / 2));
+  }
   EXPECT_EQ(distributed::all_reduce(zeros({0, 2})).shape(), (Shape{0, 2}));
   EXPECT_EQ(distributed::all_reduce(tensor(distributed::local_rank())).item<int>(), ranks * (ranks - 1) / 2);
   EXPECT_TRUE(throws<ValueError>([] { distributed::set_timeout(0); }));
@@ -230,8 +251,14 @@ TEST(Collectives, SumAndSendEveryKindOfTensor) {
 }
 
 // On CUDA this is the test double, whose NCCL works only on its stream, and only when the host waits for that.
-TEST(Devices, GiveTheWeightsOfOneProcess) {
+TEST(Devices, ReplayASumAndGiveTheWeightsOfOneProcess) {
   const Device device = distributed::local_device(test_device());
+  const auto sums_in_nccl = [] {
+    using Controls = decltype(&fake_cuda_controls);
+    return reinterpret_cast<Controls>(find_cuda_function("libcuda.so.1", "fake_cuda_controls"))()
+        ->calls["ncclAllReduce"];
+  };
+  const int before = device.type() == DeviceType::cuda ? sums_in_nccl() : 0;
   const Tensor all_x = randn({5, 4});
   const Tensor all_y = randn({5, 2});
   const auto make = [] {
@@ -256,10 +283,8 @@ TEST(Devices, GiveTheWeightsOfOneProcess) {
     for (int i = 0; i < 8; ++i) step();
   });
   if (device.type() != DeviceType::cuda || world_size() == 1) return;
-  const auto controls =
-      reinterpret_cast<decltype(&fake_cuda_controls)>(find_cuda_function("libcuda.so.1", "fake_cuda_controls"));
   // A third rank shares a GPU, which NCCL refuses.
-  EXPECT_EQ(controls()->calls["ncclAllReduce"], world_size() == 2 ? 8 * 2 : 0);
+  EXPECT_EQ(sums_in_nccl() - before, world_size() == 2 ? 8 * 2 : 0);
 }
 
 }  // namespace
