@@ -40,7 +40,7 @@ void draw_bars(Svg& svg, const Trace& trace, Rgb color, bool is_alone) {
   svg.path(data, attribute("fill", color) + attribute("fill-opacity", is_alone ? 0.9 : 0.55));
 }
 
-void draw_shapes(Svg& svg, const Trace& trace, const Series& series, Rgb color) {
+void draw_shapes(Svg& svg, const Trace& trace, const Series& series, Rgb color, double dot_size) {
   std::string data;
   std::vector<Point> dots = trace.dots;
   for (const std::vector<Point>& stroke : trace.strokes) {
@@ -49,7 +49,7 @@ void draw_shapes(Svg& svg, const Trace& trace, const Series& series, Rgb color) 
   }
   svg.path(data, stroked(color, series.y.size() > 1000 ? 1.2 : 2));
   const bool is_line = series.kind == Series::Kind::line;
-  svg.path(dots_at(dots), stroked(color, dots.size() > 2000 ? 3 : (dots.size() > 200 ? 4.5 : 6), is_line ? 1 : 0.8));
+  svg.path(dots_at(dots), stroked(color, is_line ? 6 : dot_size, is_line ? 1 : 0.8));
 }
 
 // Draws series as pixels, which are the deeper in colour the more points fall on them.
@@ -157,10 +157,13 @@ double draw_chart(Svg& svg, const Chart& chart, const Box& panel) {
   const std::vector<int> as_pixels = crowded(traces);
   if (!as_pixels.empty()) draw_pixels(svg, chart, as_pixels, x, y, box);
   draw_axes(svg, x, y, box);
+  std::size_t dots = 0;
+  for (const Trace& trace : traces) dots += trace.dots.size();
+  const double dot_size = dots > 3000 ? 3 : (dots > 300 ? 4.5 : 6);
   for (int index = 0; index < std::ssize(traces); ++index) {
     draw_bars(svg, traces[index], color_of(index), traces.size() == 1);
     if (!std::ranges::binary_search(as_pixels, index))
-      draw_shapes(svg, traces[index], *chart.series[index], color_of(index));
+      draw_shapes(svg, traces[index], *chart.series[index], color_of(index), dot_size);
   }
 
   svg.text({panel.left + 16, box.center().y}, chart.y.label, box.height, {.degrees = -90});

@@ -181,7 +181,7 @@ class TextChart {
       const int size = width_of(label);
       const int start = std::min(margin_ + 1 + column - (size / 2), margin_ + 1 + width_ - size);
       if (start < width_of(numbers) + (numbers.empty() ? 0 : 1)) continue;
-      numbers = padded(numbers, start) + label;
+      numbers = padded(numbers, start).append(label);
       rule[column] = glyph("┬", "+");
     }
     std::string axis = glyph("└", "+");

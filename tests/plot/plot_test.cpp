@@ -275,6 +275,9 @@ TEST(Plot, ClassesAndSumsMakeSeries) {
       plot::scatter({2}, {5}, {.names = {"a"}}) + plot::scatter({1, 3}, {4, 6}, {.title = "t", .names = {"c"}});
   EXPECT_EQ(classes.svg(), sum.svg());
   EXPECT_TRUE(mentions(sum.text(), {"* a  o c"}));
+  const Strings dot_sizes =
+      between(plot::scatter(arange(999), arange(999), arange(999) > 9).svg(), "h0\" ", " stroke-opacity");
+  EXPECT_EQ(between(dot_sizes.at(2), "width=", " "), between(dot_sizes.at(3), "width=", " "));
   EXPECT_TRUE(mentions(plot::scatter(arange(50), arange(50), arange(50)).text(), {" 19 ", "and 30 more"}));
 }
 
