@@ -36,10 +36,11 @@ void check_lengths(std::size_t x, std::size_t other, const std::string& who, con
                    " has " + std::to_string(other));
 }
 
-std::vector<Numbers> columns_of(const Values& values, const std::string& who) {
+// [1, K] is one list, unless each column has a name.
+std::vector<Numbers> columns_of(const Values& values, const ChartOptions& options, const std::string& who) {
   const Tensor& y = values.tensor();
   std::vector<Numbers> columns{values_of(y, who)};
-  if (is_list(y)) return columns;
+  if (is_list(y) && (y.ndim() != 2 || y.size(1) != std::ssize(options.names.texts()))) return columns;
   if (y.ndim() != 2) throw ShapeError(who + ": y must be [N] or [N, K], but is " + to_string(y.shape()));
   const Numbers all = std::move(columns.front());
   columns.assign(y.size(1), {});
@@ -91,6 +92,7 @@ Numbers bin_edges(const Extent& data, std::size_t count, const HistogramOptions&
     const double margin = std::max(std::abs(span.min) * 1e-6, 0.5);
     constexpr double kLargest = std::numeric_limits<double>::max();
     span = {std::max(span.min - margin, -kLargest), std::min(span.max + margin, kLargest)};
+    if (const Extent given = span.within(options.range); given.has_room()) span = given;
     if (bins == 0) bins = 1;
   }
   // Rice's rule.
@@ -119,19 +121,19 @@ std::size_t bin_of(double value, const Numbers& edges) {
 }  // namespace
 
 Figure line(const Values& y, const ChartOptions& options) {
-  std::vector<Numbers> columns = columns_of(y, "plot::line");
+  std::vector<Numbers> columns = columns_of(y, options, "plot::line");
   Numbers x = counting(columns.empty() ? 0 : columns.front().size(), 0);
   return chart_of(Series::Kind::line, std::move(x), std::move(columns), options, "plot::line");
 }
 
 Figure line(const Values& x, const Values& y, const ChartOptions& options) {
   const std::string who = "plot::line";
-  return chart_of(Series::Kind::line, list_of(x, who, "x"), columns_of(y, who), options, who);
+  return chart_of(Series::Kind::line, list_of(x, who, "x"), columns_of(y, options, who), options, who);
 }
 
 Figure scatter(const Values& x, const Values& y, const ChartOptions& options) {
   const std::string who = "plot::scatter";
-  return chart_of(Series::Kind::points, list_of(x, who, "x"), columns_of(y, who), options, who);
+  return chart_of(Series::Kind::points, list_of(x, who, "x"), columns_of(y, options, who), options, who);
 }
 
 Figure scatter(const Values& x, const Values& y, const Values& classes, const ChartOptions& options) {

@@ -20,8 +20,12 @@ constexpr Rgb kDeepest{8, 69, 148};
 
 class Confusion : public Drawing {
  public:
-  Confusion(std::vector<double> counts, int classes, const ConfusionOptions& options)
-      : counts_(std::move(counts)), classes_(classes), options_(options), names_(options.names.texts()) {
+  Confusion(std::vector<double> counts, int classes, const ConfusionOptions& options, std::int64_t unscored = 0)
+      : counts_(std::move(counts)),
+        classes_(classes),
+        unscored_(unscored),
+        options_(options),
+        names_(options.names.texts()) {
     check_labels(options.names, classes, "plot::confusion_matrix: names");
     for (int row = 0; row < classes; ++row) {
       if (options.names.texts().empty()) names_.push_back(std::to_string(row));
@@ -99,7 +103,12 @@ class Confusion : public Drawing {
     return depth(row, column) > 0.55 ? kWhite : kInk;
   }
 
-  static std::string percent(double share) { return brief(std::round(share * 1000) / 10); }
+  // Rounding makes neither "none" nor "all" of what is not.
+  static std::string percent(double share) {
+    const double tenths = std::round(share * 1000);
+    if (tenths == 0 && share > 0) return "<0.1";
+    return tenths == 1000 && share < 1 ? ">99.9" : brief(tenths / 10);
+  }
 
   std::string entry(int row, int column) const {
     return options_.normalize ? percent(share(row, column)) : brief(count(row, column));
@@ -117,11 +126,13 @@ class Confusion : public Drawing {
 
   std::string summary() const {
     const double total = std::accumulate(totals_.begin(), totals_.end(), 0.0);
-    if (total == 0) return "No data";
+    const std::string left_out =
+        unscored_ > 0 ? "; not counted: " + counted(unscored_, "sample") + " with NaN scores" : "";
+    if (total == 0) return "No data" + left_out;
     double right = 0;
     for (int i = 0; i < classes_; ++i) right += count(i, i);
     return brief(right) + " of " + brief(total) + " right (" + percent(right / total) + "%)" +
-           (options_.normalize ? "; cells are % of their row" : "");
+           (options_.normalize ? "; cells are % of their row" : "") + left_out;
   }
 
   // A pixel that covers several cells shows the deepest, so that the diagonal does not fade.
@@ -171,6 +182,7 @@ class Confusion : public Drawing {
 
   std::vector<double> counts_;
   int classes_;
+  std::int64_t unscored_;  // samples with NaN among their scores
   ConfusionOptions options_;
   std::vector<std::string> names_;
   std::vector<double> totals_;  // of each true class
@@ -200,9 +212,11 @@ Figure confusion_matrix(const Tensor& counts, const ConfusionOptions& options) {
 }
 
 Figure confusion_matrix(const Tensor& truth, const Tensor& predicted, const ConfusionOptions& options) {
-  const bool are_scores = predicted.ndim() == 2 && predicted.size(1) > 1;
-  const std::vector<double> rows = detail::values_of(truth, kWho);
-  const std::vector<double> columns = detail::values_of(are_scores ? argmax(predicted, 1) : predicted, kWho);
+  const auto has_scores = [](const Tensor& x) { return x.ndim() == 2 && x.size(1) > 1; };
+  const auto classes_in = [&](const Tensor& x) { return detail::values_of(has_scores(x) ? argmax(x, 1) : x, kWho); };
+  const bool are_scores = has_scores(predicted);
+  const std::vector<double> rows = classes_in(truth);
+  const std::vector<double> columns = classes_in(predicted);
   if (rows.size() != columns.size()) {
     detail::refuse_shapes("each true class needs one predicted class or one row of scores",
                           to_string(truth.shape()) + " and " + to_string(predicted.shape()));
@@ -212,7 +226,8 @@ Figure confusion_matrix(const Tensor& truth, const Tensor& predicted, const Conf
     for (const double label : *labels) {
       if (!(label >= 0 && label < kMostClasses) || label != std::floor(label)) {
         throw ValueError(std::string(kWho) + ": a class must be a whole number from 0 to " +
-                         std::to_string(kMostClasses - 1) + ", but one is " + detail::brief(label));
+                         std::to_string(kMostClasses - 1) + ", but one is " + detail::brief(label) +
+                         (labels == &columns ? "; for one score a sample, give `predicted > threshold`" : ""));
       }
       classes = std::max(classes, static_cast<std::int64_t>(label) + 1);
     }
@@ -221,8 +236,16 @@ Figure confusion_matrix(const Tensor& truth, const Tensor& predicted, const Conf
     detail::refuse_shapes("it shows at most " + std::to_string(kMostClasses) + " classes", std::to_string(classes));
   }
   std::vector<double> counts(classes * classes);
-  for (std::size_t i = 0; i < rows.size(); ++i) ++counts[static_cast<std::size_t>((rows[i] * classes) + columns[i])];
-  return Figure(std::make_shared<detail::Confusion>(std::move(counts), classes, options));
+  const std::vector<double> best = are_scores ? detail::values_of(amax(predicted, 1), kWho) : columns;  // NaN wins
+  std::int64_t unscored = 0;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (std::isnan(best[i])) {
+      ++unscored;
+    } else {
+      ++counts[static_cast<std::size_t>((rows[i] * classes) + columns[i])];
+    }
+  }
+  return Figure(std::make_shared<detail::Confusion>(std::move(counts), classes, options, unscored));
 }
 
 }  // namespace reel::plot

@@ -1,4 +1,5 @@
 #include <reel/core/error.h>
+#include <reel/core/ops/joining.h>
 #include <reel/io/text.h>
 #include <reel/plot/internal/chart.h>
 #include <reel/plot/internal/drawing.h>
@@ -68,6 +69,13 @@ Values::Values(std::initializer_list<Number> values) {
   std::vector<double> numbers;
   for (const Number& number : values) numbers.push_back(number.value);
   tensor_ = reel::tensor(numbers);
+}
+
+Tensor Values::stacked(const std::vector<Tensor>& values) {
+  std::vector<Tensor> parts;
+  parts.reserve(values.size());
+  for (const Tensor& value : values) parts.push_back(value.detach());
+  return parts.empty() ? zeros({0}) : stack(parts);
 }
 
 Labels::Labels() = default;

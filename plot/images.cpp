@@ -178,7 +178,8 @@ Figure images(const Tensor& pictures, const ImageOptions& options) {
   if (pictures.ndim() == 4 && detail::has_channels(pictures, 1))
     return detail::grid_of(pictures, options, "plot::images");
   throw ShapeError("plot::images: the pictures must be [N, H, W] or [N, C, H, W] with 1 to 4 channels, but are " +
-                   to_string(pictures.shape()));
+                   to_string(pictures.shape()) +
+                   (pictures.ndim() == 4 ? "; with channels last, use permute({0, 3, 1, 2})" : ""));
 }
 
 Figure image(const Tensor& picture, const ImageOptions& options) {
@@ -186,7 +187,9 @@ Figure image(const Tensor& picture, const ImageOptions& options) {
   if (planes.ndim() == 3 && detail::has_channels(planes, 0))
     return detail::grid_of(planes.unsqueeze(0), options, "plot::image");
   throw ShapeError("plot::image: the picture must be [H, W] or [C, H, W] with 1 to 4 channels, but is " +
-                   to_string(picture.shape()));
+                   to_string(picture.shape()) +
+                   (picture.ndim() == 3 ? "; with channels last, use permute({2, 0, 1})" : "") +
+                   (picture.ndim() > 2 ? "; for a batch, use plot::images" : ""));
 }
 
 }  // namespace reel::plot

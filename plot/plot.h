@@ -66,13 +66,18 @@ class Values {
 
   Values(const Tensor& values) : tensor_(values) {}
   Values(std::initializer_list<Number> values);
-  template <class T>
-  Values(const std::vector<T>& values)
-      : tensor_(reel::tensor(std::vector<std::common_type_t<T, double>>(values.begin(), values.end()))) {}
+  template <class T, class Wide = double>
+    requires std::is_arithmetic_v<T>
+  Values(const std::vector<T>& values) : tensor_(reel::tensor(std::vector<Wide>(values.begin(), values.end()))) {}
+  /// Such as each step's loss. They are stacked.
+  template <std::same_as<Tensor> T>
+  Values(const std::vector<T>& values) : tensor_(stacked(values)) {}
 
   const Tensor& tensor() const { return tensor_; }
 
  private:
+  static Tensor stacked(const std::vector<Tensor>& values);
+
   Tensor tensor_;
 };
 
@@ -176,7 +181,7 @@ struct ConfusionOptions {
 
 /// From counts [true class, predicted class], such as nn::ConfusionMatrix's.
 Figure confusion_matrix(const Tensor& counts, const ConfusionOptions& options = {});
-/// From the [N] true classes, and [N] predicted ones or [N, classes] scores.
+/// From true and predicted classes, each as [N] numbers or as [N, classes] scores.
 Figure confusion_matrix(const Tensor& truth, const Tensor& predicted, const ConfusionOptions& options = {});
 
 }  // namespace reel::plot

@@ -33,6 +33,7 @@ ENDLESS_FIT = """
 def setUpModule():
     unittest.addModuleCleanup(SCRATCH.cleanup)
     os.environ["JUPYTER_DATA_DIR"] = os.environ["JUPYTER_PATH"] = str(HOME / "jupyter")
+    os.environ["XDG_CACHE_HOME"] = str(HOME / "cache")
     subprocess.run([REEL, "jupyter", "install"], check=True, capture_output=True)
 
 
@@ -212,7 +213,7 @@ class Cells(unittest.TestCase):
             ('throw std::runtime_error("a: b");', "std::runtime_error", "a: b"),
             ("*(volatile int*)nullptr = 1;", "Crash", "null"),
             ("%nothing", "UsageError", "%help"),
-        ]:
+        ] * 2:
             with self.subTest(code):
                 cell = self.kernel.run(code)
                 (error,) = cell.all("error")
@@ -256,7 +257,7 @@ class Cells(unittest.TestCase):
 
     def test_output_is_live_and_an_interrupt_ends_the_cell(self):
         loop = 'std::printf("begun\\n"); for (volatile int i = 0; ; i = 1) {}'
-        for code, sign in [(loop, "begun"), (ENDLESS_FIT, "\rEpoch 1/1")]:
+        for code, sign in [(loop, "begun"), (ENDLESS_FIT, "\rEpoch 1/1")] * 2:
             with self.subTest(sign):
                 request = self.client.execute(code, stop_on_error=False)
                 self.kernel.wait_for_text(request, sign)

@@ -255,6 +255,7 @@ TEST(Plot, HistogramsCountAsNumPyDoes) {
   EXPECT_EQ(bar_counts(plot::histogram({-1, 0, 1, 2, 2, 9}, {.bins = 2, .range = {0, 2}}), 3), (Numbers{1, 3}));
   EXPECT_EQ(bar_counts(plot::histogram(tensor({{3, 4, 4}, {5, 5, 5}})), 3), (Numbers{1, 2, 3}));
   EXPECT_EQ(bar_counts(plot::histogram({0.25, 0.25}), 2), (Numbers{2}));
+  EXPECT_EQ(texts_of(plot::histogram({1, 1}, {.range = {.min = 1}})).front(), "1.0");
   EXPECT_EQ(bar_counts(plot::histogram(arange(1000)), 50), Numbers(20, 50));
 }
 
@@ -319,6 +320,15 @@ TEST(Plot, AConfusionMatrixHasTrueClassesInRows) {
   const Figure large = plot::confusion_matrix(eye(1000));
   EXPECT_LT(large.svg().size(), 30'000);
   EXPECT_TRUE(mentions(large.text(), {"1000 classes", "1000 of 1000 right"}));
+}
+
+TEST(Plot, AConfusionMatrixFlattersNoModel) {
+  const Figure diverged =
+      plot::confusion_matrix(one_hot(tensor({0, 1, 0}), 2), tensor({{NAN, NAN}, {0.0, 1.0}, {1.0, NAN}}));
+  EXPECT_TRUE(mentions(diverged.text(), {"1 of 1 right", "2 samples with NaN scores"}));
+  const Strings texts = texts_of(plot::confusion_matrix(tensor({{9999, 1}, {0, 0}}), {.normalize = true}));
+  EXPECT_EQ(Strings(texts.begin(), texts.begin() + 3), (Strings{"&gt;99.9", "&lt;0.1", "0"}));
+  EXPECT_TRUE(throws<ValueError>([] { plot::confusion_matrix(tensor({1}), tensor({{0.9}})); }, {"> threshold"}));
 }
 
 TEST(Plot, LabelsStayText) {
@@ -417,6 +427,9 @@ TEST(Plot, EveryDtypeOnTheDeviceDrawsAlike) {
     EXPECT_EQ(all_kinds(is_floating(dtype) ? strided.detach().requires_grad_() : strided), all_kinds(bits.to(float64)))
         << dtype;
   }
+  EXPECT_EQ(plot::line(std::vector{tensor(1.0).requires_grad_(), tensor(2.0)}).svg(), plot::line({1, 2}).svg());
+  EXPECT_EQ(plot::line(tensor({{1, 2}}), {.names = {"a", "b"}}).svg(),
+            (plot::line({1}, {.names = {"a"}}) + plot::line({2}, {.names = {"b"}})).svg());
   EXPECT_EQ(plot::line({0, 1}, {0, 0}).svg(), plot::line(zeros({2})).svg());
   EXPECT_EQ(plot::line(std::vector<std::size_t>{1, 2}).svg(), plot::line(tensor({{1}, {2}})).svg());
 }

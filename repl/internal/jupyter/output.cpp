@@ -87,7 +87,7 @@ void Output::display(const std::string& type, const std::string& content, const 
     return;
   }
   std::fflush(stdout);
-  Picture picture;
+  Picture picture;  // outlives its use, since an interrupted thread is parked and never unwound from here
   picture.data["text/plain"] = plain_text;
   picture.data[type] = content;
   const std::future<void> taken = picture.taken.get_future();
