@@ -3,15 +3,14 @@
 
 #include <algorithm>
 #include <charconv>
-#include <chrono>
 #include <cstdio>
 #include <functional>
 #include <string>
 #include <vector>
 
-namespace harness {
+#include "serve.h"
 
-using Step = std::function<void()>;
+namespace harness {
 
 struct Workload {
   std::string name;
@@ -30,13 +29,7 @@ struct Library {
 
 /// Median time of one call, over nine rounds of about 0.1 s each.
 inline double median_microseconds(const Step& step, const std::function<void()>& wait) {
-  using Clock = std::chrono::steady_clock;
-  const auto time = [&](long calls) {
-    const auto start = Clock::now();
-    for (long i = 0; i < calls; ++i) step();
-    wait();
-    return std::chrono::duration<double, std::micro>(Clock::now() - start).count() / calls;
-  };
+  const auto time = [&](long calls) { return mean_microseconds(step, calls, wait); };
   time(3);
   const long calls = std::max(2L, static_cast<long>(1e5 / time(5)));
   std::vector<double> rounds(9);
@@ -57,10 +50,11 @@ inline int take_count(std::vector<std::string>& arguments) {
 
 inline int usage(const char* program, const Library& library) {
   std::fprintf(stderr,
-               "Usage: %s [--steps N | --describe] THREADS [NAME...]\n"
+               "Usage: %s [--steps N | --describe | --serve] THREADS [NAME...]\n"
                "Prints \"NAME MICROSECONDS\" for one step of each named workload, or of all.\n"
                "  --steps N   run N steps of each and print nothing, for a profiler\n"
                "  --describe  print the library and the hardware\n"
+               "  --serve     answer the requests of scripts/bench\n"
                "Workloads:",
                program);
   for (const Workload& workload : library.workloads) std::fprintf(stderr, " %s", workload.name.c_str());
@@ -68,11 +62,21 @@ inline int usage(const char* program, const Library& library) {
   return 2;
 }
 
+inline int serve_workloads(const Library& library) {
+  std::vector<std::string> names;
+  names.reserve(library.workloads.size());
+  for (const Workload& workload : library.workloads) names.push_back(workload.name);
+  return serve(library.describe(), names, [&](const std::string& name) -> Case {
+    library.reseed();
+    return {library.workloads.at(std::ranges::find(names, name) - names.begin()).make()};
+  });
+}
+
 /// A benchmark program's whole `main`.
 inline int run(int argc, char** argv, const Library& library) {
   std::vector<std::string> arguments(argv + 1, argv + argc);
   const std::string mode = argc > 1 ? argv[1] : "";
-  if (mode == "--steps" || mode == "--describe") arguments.erase(arguments.begin());
+  if (mode == "--steps" || mode == "--describe" || mode == "--serve") arguments.erase(arguments.begin());
   const int steps = mode == "--steps" ? take_count(arguments) : 1;
   const int threads = take_count(arguments);
   if (steps == 0 || threads == 0) return usage(argv[0], library);
@@ -89,6 +93,7 @@ inline int run(int argc, char** argv, const Library& library) {
     std::puts(library.describe().c_str());
     return 0;
   }
+  if (mode == "--serve") return serve_workloads(library);
   for (const auto& [name, make] : chosen) {
     library.reseed();
     const Step step = make();

@@ -1,6 +1,4 @@
 // The workloads on libtorch, set up as an expert would for speed.
-#include <ATen/Version.h>
-#include <malloc.h>
 #include <torch/torch.h>
 
 #include <functional>
@@ -9,6 +7,7 @@
 #include <vector>
 
 #include "../harness.h"
+#include "libtorch_set_up.h"
 
 namespace nn = torch::nn;
 using harness::Step;
@@ -141,20 +140,8 @@ const std::vector<harness::Workload> kWorkloads = {
      []() -> Step { return [a = torch::rand({1024, 1024}), b = torch::rand({1024, 1024})] { a.matmul(b); }; }},
 };
 
-void set_up(int threads) {
-  at::globalContext().setFlushDenormal(true);  // before the pool starts, so that workers inherit it
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);         // reuse large buffers instead of faulting them in again
-  mallopt(M_TRIM_THRESHOLD, 1 << 30);
-  torch::set_num_threads(threads);
-}
-
-std::string describe() {
-  return "libtorch " TORCH_VERSION ": " + at::get_cpu_capability() + (at::hasMKL() ? ", MKL" : "") +
-         (at::hasMKLDNN() ? ", oneDNN" : "") + ", threads: " + std::to_string(torch::get_num_threads());
-}
-
 }  // namespace
 
 int main(int argc, char** argv) {
-  return harness::run(argc, argv, {set_up, [] { torch::manual_seed(0); }, describe, kWorkloads});
+  return harness::run(argc, argv, {peer::set_up, [] { torch::manual_seed(0); }, peer::describe, kWorkloads});
 }
