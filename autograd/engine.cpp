@@ -1,6 +1,7 @@
 // The backward pass: nodes run in falling order of number, so each has its whole gradient when its turn comes.
 #include <reel/autograd/internal/engine.h>
 
+#include <reel/autograd/internal/node_set.h>
 #include <reel/autograd/internal/pending.h>
 #include <reel/autograd/internal/reduction.h>
 #include <reel/autograd/internal/segment.h>
@@ -8,6 +9,7 @@
 #include <reel/core/core.h>
 #include <reel/core/internal/aliasing.h>
 #include <reel/core/internal/allocator.h>
+#include <reel/core/internal/builtin.h>
 #include <reel/core/internal/fail.h>
 #include <reel/core/internal/geometry.h>
 #include <reel/core/internal/probe.h>
@@ -16,7 +18,6 @@
 #include <algorithm>
 #include <forward_list>
 #include <unordered_map>
-#include <unordered_set>
 
 namespace reel::detail {
 namespace {
@@ -298,7 +299,7 @@ class Pass final : public Backward {
                           "detach its result, or compute it in the step");
     }
     delivered_ = 0;
-    node_->op->gradient(*this);
+    if (node_->op->view == nullptr || !add_slice_in_place()) node_->op->gradient(*this);
     if (create_graph_) restored_.clear();
     const bool gave_all = node_->edge_count < 31 && delivered_ == bit(node_->edge_count) - 1;
     for (int i = 0; !gave_all && i < node_->edge_count; ++i) {
@@ -309,6 +310,16 @@ class Pass final : public Backward {
     node_->spent = true;
     for (Edge& each : node_->edges()) each.saved.value = Tensor();
     for (Result& each : node_->results()) each.saved.value = Tensor();
+  }
+
+  // Each of many slices of one tensor would otherwise make a gradient as large as the whole, to be added to the others.
+  bool add_slice_in_place() {
+    if (node_->op != &op<"slice">() || create_graph_ || !needs(0)) return false;
+    const Tensor& total = space_.pending[destination_of(edge(0))];  // `send` fills the place if this leaves it empty
+    if (!total.defined() || !is_exclusive(total)) return false;
+    reel::apply(*node_->op, {total}, attrs()) += grads_[0];
+    delivered_ = bit(0);
+    return true;
   }
 
   // A saved value, checked against later writes. When the pass is itself recorded, the value gets its history back.
@@ -343,7 +354,7 @@ class Pass final : public Backward {
 
   bool aimed_ = false;
   std::unordered_map<Destination, Tensor> captured_;
-  std::unordered_set<const Node*> on_path_;  // nodes with an edge that leads to a target
+  NodeSet on_path_;  // nodes with an edge that leads to a target
 
   Node* node_ = nullptr;  // the one that is running
   Tensor grads_[kMaxOutputs];

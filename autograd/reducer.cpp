@@ -1,5 +1,6 @@
 #include <reel/autograd/reducer.h>
 
+#include <reel/autograd/internal/node_set.h>
 #include <reel/autograd/internal/reduction.h>
 
 #include <algorithm>
@@ -26,15 +27,18 @@ bool has_divisor(Node* node) {
 }  // namespace
 
 std::vector<Node*> nodes_behind(Node* root) {
-  std::vector<Node*> nodes;
-  std::unordered_set<Node*> seen = {nullptr};
-  if (seen.insert(root).second) nodes.push_back(root);
-  for (std::size_t i = 0; i < nodes.size(); ++i) {
-    for (const Edge& edge : nodes[i]->edges()) {
-      if (seen.insert(edge.node).second) nodes.push_back(edge.node);
+  std::vector<std::pair<decltype(Node::number), Node*>> numbered;  // so that sorting need not visit them
+  NodeSet seen;
+  if (seen.insert(root)) numbered.emplace_back(root->number, root);
+  for (std::size_t i = 0; i < numbered.size(); ++i) {
+    for (const Edge& edge : numbered[i].second->edges()) {
+      if (seen.insert(edge.node)) numbered.emplace_back(edge.node->number, edge.node);
     }
   }
-  std::ranges::sort(nodes, runs_later);
+  std::ranges::sort(numbered);
+  std::vector<Node*> nodes;
+  nodes.reserve(numbered.size());
+  for (const auto& [number, node] : numbered) nodes.push_back(node);
   return nodes;
 }
 

@@ -1,6 +1,7 @@
 // Every op, by name.
 #include <reel/core/backend.h>
 #include <reel/core/internal/builtin.h>
+#include <reel/core/internal/more_ops.h>
 
 #include <map>
 #include <mutex>
@@ -13,11 +14,12 @@ class Catalogue {
   Catalogue() {
     using namespace detail;
     for (const auto family :
-         {activation_ops, arithmetic_ops,   attention_ops,     comparison_ops, convolution_ops, copy_ops,
-          creation_ops,   distribution_ops, fused_ops,         joining_ops,    linalg_ops,      loss_ops,
-          math_ops,       matrix_ops,       normalization_ops, pooling_ops,    product_ops,     quantization_ops,
-          random_ops,     range_ops,        recurrent_ops,     reduction_ops,  requirement_ops, rounding_ops,
-          scan_ops,       selection_ops,    sorting_ops,       update_ops,     view_ops}) {
+         {activation_ops, arithmetic_ops,  arranging_ops,    attention_ops, comparison_ops, convolution_ops,
+          copy_ops,       creation_ops,    distribution_ops, fused_ops,     gathering_ops,  interpolation_ops,
+          joining_ops,    linalg_ops,      loss_ops,         math_ops,      matrix_ops,     normalization_ops,
+          pooling_ops,    product_ops,     quantization_ops, random_ops,    range_ops,      recurrent_ops,
+          reduction_ops,  requirement_ops, rounding_ops,     scan_ops,      selection_ops,  sorting_ops,
+          update_ops,     view_ops}) {
       for (Op& op : family()) builtin_.push_back(&add(std::move(op)));
     }
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <reel/core/dtype.h>
+#include <reel/cpu/simd/arrays.h>
 
 #include <cstdint>
 
@@ -12,5 +13,8 @@ using Converter = void (*)(void* to, std::int64_t to_stride, const void* from, s
 
 /// A float becomes an integer by dropping its fraction; NaN gives 0, and a value past int64 the nearest end.
 Converter converter(DType to, DType from);
+
+/// The same for a matrix.
+void convert_plane(DType to, DType from, const simd::Plane& plane);
 
 }  // namespace reel::cpu

@@ -1,12 +1,21 @@
 #include <reel/cpu/elements.h>
 
+#include <reel/core/internal/geometry.h>
 #include <reel/cpu/convert.h>
 #include <reel/cpu/parallel.h>
 
 #include <algorithm>
-#include <cstring>
 
 namespace reel::cpu {
+namespace {
+
+std::int64_t width_of(DType dtype) { return static_cast<std::int64_t>(size_of(dtype)); }
+
+// Moving a byte is far less work than most loops do for an element, and clearing one is less again.
+constexpr std::int64_t kCopiedBytes = 8 * kGrain;  // read and written
+constexpr std::int64_t kClearedBytes = 8 * kGrain;
+
+}  // namespace
 
 Ints axis_range(int first, int end) {
   Ints axes;
@@ -16,85 +25,45 @@ Ints axis_range(int first, int end) {
 
 Elements::Elements(const Tensor& x) : Elements(x, x.shape(), axis_range(0, x.ndim())) {}
 
-Elements::Elements(const Tensor& x, const Shape& shape, const Ints& order) : first_(address_of(x)), dtype_(x.dtype()) {
-  sizes_[0] = strides_[0] = 1;
-  const int missing = shape.size() - x.ndim();
-  for (const std::int64_t* axis = order.end(); axis-- != order.begin();) {
-    const std::int64_t own = *axis - missing;
-    add_outer_axis(shape.begin()[*axis].code(), own >= 0 && x.shape().begin()[own] != 1 ? x.strides().begin()[own] : 0);
-  }
-}
+Elements::Elements(const Tensor& x, const Shape& shape, const Ints& order)
+    : first_(address_of(x)),
+      dtype_(x.dtype()),
+      walk_(shape, order, [&](std::int64_t axis) { return Walk<1>::Steps{broadcast_stride(x, shape.size(), axis)}; }) {}
 
 Elements::Elements(std::byte* first, DType dtype, const Shape& shape, const Strides& strides, const Ints& order)
-    : first_(first), dtype_(dtype) {
-  sizes_[0] = strides_[0] = 1;
-  for (int depth = order.size() - 1; depth >= 0; --depth) add_outer_axis(shape[order[depth]], strides[order[depth]]);
-}
+    : first_(first),
+      dtype_(dtype),
+      walk_(shape, order, [&](std::int64_t axis) { return Walk<1>::Steps{strides[axis]}; }) {}
 
-void Elements::add_outer_axis(std::int64_t size, std::int64_t stride) {
-  if (size <= 1) return;  // with an empty axis, no element is ever asked for
-  if (sizes_[rank_ - 1] != 1) {
-    if (stride == sizes_[rank_ - 1] * strides_[rank_ - 1]) {
-      sizes_[rank_ - 1] *= size;
-      return;
-    }
-    ++rank_;
-  }
-  sizes_[rank_ - 1] = size;
-  strides_[rank_ - 1] = stride;
-}
-
-// Calls `visit(address, done, length)` for each stretch of the innermost axis.
-template <class Visit>
-void Elements::for_each_run(std::int64_t begin, std::int64_t count, const Visit& visit) const {
-  if (count == 0) return;
-  const auto width = static_cast<std::int64_t>(size_of(dtype_));
-  std::int64_t position[kMaxRank];
-  std::int64_t offset = 0;
-  for (int axis = 0; axis < rank_; ++axis) {
-    const bool within = begin < sizes_[axis];  // spares most calls the divisions
-    position[axis] = within ? begin : begin % sizes_[axis];
-    begin = within ? 0 : begin / sizes_[axis];
-    offset += position[axis] * strides_[axis];
-  }
-  for (std::int64_t done = 0;;) {
-    const std::int64_t length = std::min(sizes_[0] - position[0], count - done);
-    visit(first_ + offset * width, done, length);
-    done += length;
-    if (done == count) return;
-    offset -= position[0] * strides_[0];
-    position[0] = 0;
-    for (int axis = 1; axis < rank_; ++axis) {
-      offset += strides_[axis];
-      if (++position[axis] < sizes_[axis]) break;
-      offset -= sizes_[axis] * strides_[axis];
-      position[axis] = 0;
-    }
-  }
+bool Elements::repeats_after(std::int64_t period) const {
+  if (walk_.rank == 1) return walk_.strides[0][0] == 0;
+  return walk_.rank == 2 && walk_.strides[1][0] == 0 && period % walk_.sizes[0] == 0;
 }
 
 void* Elements::direct(std::int64_t begin, std::int64_t count, DType dtype) const {
-  if (dtype != dtype_ || strides_[0] != 1 || count > sizes_[0]) return nullptr;
-  if (rank_ == 1) return first_ + begin * size_of(dtype_);
-  if (begin % sizes_[0] + count > sizes_[0]) return nullptr;
+  const std::int64_t run = walk_.sizes[0];
+  if (dtype != dtype_ || walk_.strides[0][0] != 1 || count > run) return nullptr;
+  if (walk_.rank == 1) return first_ + begin * width_of(dtype_);
+  if (begin % run + count > run) return nullptr;
   void* found = nullptr;
-  for_each_run(begin, 1, [&](std::byte* run, std::int64_t /*done*/, std::int64_t /*length*/) { found = run; });
+  walk_.for_each_run(begin, 1,
+                     [&](Walk<1>::Steps at, std::int64_t /*length*/) { found = first_ + at[0] * width_of(dtype_); });
   return found;
 }
 
 void Elements::copy_to(void* flat, DType dtype, std::int64_t begin, std::int64_t count) const {
-  const Converter convert = converter(dtype, dtype_);
-  const std::size_t width = size_of(dtype);
-  for_each_run(begin, count, [&](const std::byte* run, std::int64_t done, std::int64_t length) {
-    convert(static_cast<std::byte*>(flat) + done * width, 1, run, strides_[0], length);
+  walk_.for_each_plane(begin, count, [&](Walk<1>::Steps at, std::int64_t done, std::int64_t rows, std::int64_t length) {
+    convert_plane(dtype, dtype_,
+                  {static_cast<std::byte*>(flat) + done * width_of(dtype), first_ + at[0] * width_of(dtype_), rows,
+                   length, length, 1, walk_.strides[1][0], walk_.strides[0][0]});
   });
 }
 
 void Elements::copy_from(const void* flat, DType dtype, std::int64_t begin, std::int64_t count) const {
-  const Converter convert = converter(dtype_, dtype);
-  const std::size_t width = size_of(dtype);
-  for_each_run(begin, count, [&](std::byte* run, std::int64_t done, std::int64_t length) {
-    convert(run, strides_[0], static_cast<const std::byte*>(flat) + done * width, 1, length);
+  walk_.for_each_plane(begin, count, [&](Walk<1>::Steps at, std::int64_t done, std::int64_t rows, std::int64_t length) {
+    convert_plane(dtype_, dtype,
+                  {first_ + at[0] * width_of(dtype_), static_cast<const std::byte*>(flat) + done * width_of(dtype),
+                   rows, length, walk_.strides[1][0], walk_.strides[0][0], length, 1});
   });
 }
 
@@ -118,11 +87,39 @@ void copy_elements(const Elements& to, const Elements& from, DType dtype, std::i
   });
 }
 
+void copy_into(const Tensor& whole, const Shape& shape, const Strides& strides, std::int64_t offset,
+               const Tensor& source, const Share* share) {
+  using Steps = Walk<2>::Steps;
+  Walk<2> walk(shape, detail::memory_order(strides),
+               [&](std::int64_t axis) { return Steps{strides[axis], broadcast_stride(source, shape.size(), axis)}; });
+  // If the source runs along another axis, that one comes second, so that each plane is a transposition.
+  for (int axis = 2; axis < walk.rank; ++axis) {
+    if (walk.strides[axis][1] != 1 || walk.strides[0][1] == 1) continue;
+    std::swap(walk.sizes[axis], walk.sizes[1]);
+    std::swap(walk.strides[axis], walk.strides[1]);
+  }
+  const DType to = whole.dtype();
+  const DType from = source.dtype();
+  std::byte* target = address_of(whole) + offset * width_of(to);
+  const std::byte* first = address_of(source);
+  const auto copy_range = [&](std::int64_t begin, std::int64_t end) {
+    walk.for_each_plane(
+        begin, end - begin, [&](Steps at, std::int64_t /*done*/, std::int64_t rows, std::int64_t length) {
+          convert_plane(to, from,
+                        {target + at[0] * width_of(to), first + at[1] * width_of(from), rows, length,
+                         walk.strides[1][0], walk.strides[0][0], walk.strides[1][1], walk.strides[0][1]});
+        });
+  };
+  const std::int64_t count = numel(shape);
+  if (share != nullptr) return copy_range(share->first_of(count), share->end_of(count));
+  parallel_for(count, kCopiedBytes / (width_of(to) + width_of(from)), copy_range);
+}
+
 void fill_with_zeros(const Tensor& dense) {
   std::byte* first = address_of(dense);
-  const std::size_t width = size_of(dense.dtype());
-  parallel_for(dense.numel(), 4 * kGrain, [&](std::int64_t begin, std::int64_t end) {
-    std::memset(first + begin * width, 0, (end - begin) * width);
+  parallel_for(dense.numel() * width_of(dense.dtype()), kClearedBytes, [&](std::int64_t begin, std::int64_t end) {
+    const std::uint8_t zero = 0;
+    convert_plane(uint8, uint8, {first + begin, &zero, 1, end - begin, 0, 1, 0, 0});
   });
 }
 

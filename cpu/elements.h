@@ -2,6 +2,7 @@
 #pragma once
 
 #include <reel/core/tensor.h>
+#include <reel/cpu/walk.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -37,7 +38,15 @@ class Elements {
 
   /// Starts the same pattern at another address.
   void move_to(std::byte* first) { first_ = first; }
-  bool is_constant() const { return rank_ == 1 && strides_[0] == 0; }
+  /// Whether each element is the one that lies `period` before it.
+  bool repeats_after(std::int64_t period) const;
+
+  /// Null unless the elements have this type.
+  template <class T>
+  const T* first_if() const {
+    return dtype_ == dtype_of<T>() ? reinterpret_cast<const T*>(first_) : nullptr;
+  }
+  const Walk<1>& walk() const { return walk_; }
 
   /// The address of a range, if it lies in memory as a flat array of `dtype`; otherwise null.
   void* direct(std::int64_t begin, std::int64_t count, DType dtype) const;
@@ -54,15 +63,9 @@ class Elements {
   }
 
  private:
-  void add_outer_axis(std::int64_t size, std::int64_t stride);
-  template <class Visit>
-  void for_each_run(std::int64_t begin, std::int64_t count, const Visit& visit) const;
-
   std::byte* first_;
   DType dtype_;
-  int rank_ = 1;  // after merging the axes that continue each other; the innermost comes first
-  std::int64_t sizes_[kMaxRank];
-  std::int64_t strides_[kMaxRank];
+  Walk<1> walk_;
 };
 
 /// The axes from `first` up to `end`.
@@ -70,6 +73,22 @@ Ints axis_range(int first, int end);
 
 /// Copies `count` elements, converting them, on several threads if there are many.
 void copy_elements(const Elements& to, const Elements& from, DType dtype, std::int64_t count);
+
+/// A thread's part of each of several copies to one tensor, so that no other writes near it.
+struct Share {
+  static constexpr std::int64_t kWhole = 1024;
+
+  std::int64_t first_of(std::int64_t count) const { return count / kWhole * begin + count % kWhole * begin / kWhole; }
+  std::int64_t end_of(std::int64_t count) const { return Share{end, end}.first_of(count); }
+
+  std::int64_t begin = 0;
+  std::int64_t end = kWhole;
+};
+
+/// Copies `source`, broadcast to `shape`, to the elements of `whole` that the strides and offset pick out. Given a
+/// share, it copies only that, and on this thread.
+void copy_into(const Tensor& whole, const Shape& shape, const Strides& strides, std::int64_t offset,
+               const Tensor& source, const Share* share = nullptr);
 
 void fill_with_zeros(const Tensor& dense);
 

@@ -37,6 +37,20 @@ Outputs decompose_gelu_backward(const Call& call) {
   return (call.input(0) * (0.5 * (1 + erf(x * kRootHalf)) + x * density)).to(call.input(0).dtype());
 }
 
+// The second input is the slope.
+Op leaky_relu_op() {
+  Op leaky = detail::fused_pointwise("leaky_relu", 2, "x > 0 ? x : x * y", [](const Call& c) -> Outputs {
+    return where(c.input(0) > 0, c.input(0), c.input(0) * c.input(1));
+  });
+  leaky.saves_inputs = bit(0) | bit(1);
+  leaky.gradient = [](Backward& b) {
+    const Tensor positive = b.input(0) > 0;
+    if (b.needs(0)) b.set(0, where(positive, b.grad(), b.grad() * b.input(1)));
+    if (b.needs(1)) b.set(1, where(positive, 0, b.grad() * b.input(0)));
+  };
+  return leaky;
+}
+
 }  // namespace
 
 std::vector<Op> detail::activation_ops() {
@@ -45,6 +59,7 @@ std::vector<Op> detail::activation_ops() {
                 [](Backward& b) { b.set(0, apply(op<"relu_backward">(), {b.grad(), b.output()})); }),
       fused_pointwise("relu_backward", 2, "y <= 0 ? 0 : x",
                       [](const Call& c) -> Outputs { return where(c.input(1) <= 0, 0, c.input(0)); }),
+      leaky_relu_op(),
       pointwise("sigmoid", 1, {"(x > 0 ? 1 : exp(-fabs(x))) / (1 + exp(-fabs(x)))"}, Gives::floating, Saves::output,
                 [](Backward& b) { b.set(0, apply(op<"sigmoid_backward">(), {b.grad(), b.output()})); }),
       fused_pointwise("sigmoid_backward", 2, "x * (y * (1 - y))",
@@ -84,7 +99,9 @@ Tensor sigmoid(const Tensor& x) { return apply(op<"sigmoid">(), {x}); }
 Tensor tanh(const Tensor& x) { return apply(op<"tanh">(), {x}); }
 Tensor gelu(const Tensor& x) { return apply(op<"gelu">(), {x}); }
 Tensor softplus(const Tensor& x) { return apply(op<"softplus">(), {x}); }
-Tensor leaky_relu(const Tensor& x, double negative_slope) { return where(x > 0, x, x * negative_slope); }
+Tensor leaky_relu(const Tensor& x, double negative_slope) {
+  return apply(op<"leaky_relu">(), {x, detail::number(negative_slope, x)});
+}
 
 Tensor elu(const Tensor& x, double alpha) {
   const Tensor positive = x > 0;

@@ -48,14 +48,67 @@ double largest_finite(DType dtype) {
   }
 }
 
-// The real and the imaginary parts.
-std::vector<Tensor> complex_parts(const Tensor& x, DType dtype) {
+// The inputs are x and its bounds. A bound of NaN is none.
+Op clamp_op() {
+  Op made =
+      detail::fused_pointwise("clamp", 3, "(x <= y ? y : x) >= z ? z : (x <= y ? y : x)", [](const Call& c) -> Outputs {
+        const Tensor raised = where(c.input(0) <= c.input(1), c.input(1), c.input(0));
+        return where(raised >= c.input(2), c.input(2), raised);
+      });
+  made.saves_inputs = ~0U;
+  made.gradient = [](Backward& b) {
+    const Tensor is_low = b.input(0) <= b.input(1);
+    const Tensor is_high = (b.input(0) >= b.input(2)) | (is_low & (b.input(1) >= b.input(2)));
+    if (b.needs(0)) b.set(0, where(is_low | is_high, 0, b.grad()));
+    if (b.needs(1)) b.set(1, where(is_low & ~is_high, b.grad(), 0));
+    if (b.needs(2)) b.set(2, where(is_high, b.grad(), 0));
+  };
+  return made;
+}
+
+// With a last axis for the real and the imaginary part.
+Tensor as_pairs(const Tensor& x, DType dtype) {
   const Dim size = x.ndim() == 0 ? Dim(1) : x.shape()[-1];
   if (!size.is_symbolic() && size % 2 != 0)
     fail<ShapeError>("complex_mul: the last axis of ", x.shape(), " must hold pairs, and so have an even size");
   Shape pairs = detail::resized(x.shape(), -1, size / 2);
   pairs.push_back(2);
-  return unbind(x.to(dtype).reshape(pairs), -1);
+  return x.to(dtype).reshape(pairs);
+}
+
+Shape without_last(const Shape& shape) { return std::vector<Dim>(shape.begin(), shape.end() - 1); }
+
+Shape product_shape(const Tensor& a, const Tensor& b) {
+  for (const Tensor* x : {&a, &b}) {
+    if (x->ndim() == 0 || x->shape()[-1] != 2)
+      fail<ShapeError>("complex_mul: the op takes pairs, but got ", x->shape());
+  }
+  if (a.shape() == b.shape()) return a.shape();
+  Shape shape = broadcast_shapes(without_last(a.shape()), without_last(b.shape()), "complex_mul, counting pairs");
+  shape.push_back(2);
+  return shape;
+}
+
+Tensor product_by_parts(const Tensor& a, const Tensor& b) {
+  product_shape(a, b);
+  const std::vector<Tensor> u = unbind(a, -1);
+  const std::vector<Tensor> v = unbind(b, -1);
+  return stack({u[0] * v[0] - u[1] * v[1], u[0] * v[1] + u[1] * v[0]}, -1);
+}
+
+void infer_complex_mul(const Call& call, Outputs& out) {
+  detail::expect_same_dtype("complex_mul", call.input(0), call.input(1));
+  if (call.input(0).dtype() < float32)
+    fail<DTypeError>("complex_mul: the op takes float32 or float64, but got ", call.input(0).dtype());
+  out.add(product_shape(call.input(0), call.input(1)), call.input(0).dtype());
+}
+
+void complex_mul_gradient(Backward& b) {
+  for (const int i : {0, 1}) {
+    if (!b.needs(i)) continue;
+    const std::vector<Tensor> other = unbind(b.input(1 - i), -1);
+    b.set(i, sum_to(apply(op<"complex_mul">(), {b.grad(), stack({other[0], -other[1]}, -1)}), b.input_shape(i)));
+  }
 }
 
 }  // namespace
@@ -93,6 +146,13 @@ std::vector<Op> detail::arithmetic_ops() {
                 [](Backward& b) { extreme_gradient(b, reel::operator<); }),
       pointwise("minimum", 2, for_any_type("smaller(x, y)"), Gives::same, Saves::inputs,
                 [](Backward& b) { extreme_gradient(b, reel::operator>); }),
+      clamp_op(),
+      {.name = "complex_mul",
+       .inputs = 2,
+       .infer = infer_complex_mul,
+       .gradient = complex_mul_gradient,
+       .saves_inputs = bit(0) | bit(1),
+       .decompose = [](const Call& c) -> Outputs { return product_by_parts(c.input(0), c.input(1)); }},
   };
 }
 
@@ -161,6 +221,8 @@ Tensor minimum(const Tensor& a, Scalar b) { return minimum(a, upper_bound("minim
 
 Tensor clamp(const Tensor& x, std::optional<Scalar> low, std::optional<Scalar> high) {
   if (!low && !high) fail<ValueError>("clamp: needs a lower bound, an upper bound or both");
+  if (x.dtype() >= float32)
+    return apply(op<"clamp">(), {x, number(low.value_or(NAN), x), number(high.value_or(NAN), x)});
   const Tensor raised = low ? where(x <= *low, lower_bound("clamp", *low, x), x) : x;
   return high ? where(raised >= *high, upper_bound("clamp", *high, raised), raised) : raised;
 }
@@ -181,10 +243,9 @@ Tensor nan_to_num(const Tensor& x, double nan, std::optional<double> positive_in
 
 Tensor complex_mul(const Tensor& a, const Tensor& b) {
   const DType dtype = promote_types(a.dtype(), b.dtype());
-  const std::vector<Tensor> u = complex_parts(a, detail::widened(dtype));
-  const std::vector<Tensor> v = complex_parts(b, detail::widened(dtype));
-  broadcast_shapes(u[0].shape(), v[0].shape(), "complex_mul, counting pairs");
-  return stack({u[0] * v[0] - u[1] * v[1], u[0] * v[1] + u[1] * v[0]}, -1).flatten(-2).to(dtype);
+  const Tensor u = as_pairs(a, detail::widened(dtype));
+  const Tensor v = as_pairs(b, detail::widened(dtype));
+  return (is_floating(dtype) ? apply(op<"complex_mul">(), {u, v}) : product_by_parts(u, v)).flatten(-2).to(dtype);
 }
 
 }  // namespace reel

@@ -2,7 +2,11 @@
 
 #include <reel/core/internal/axes.h>
 #include <reel/core/internal/builtin.h>
+#include <reel/core/internal/more_ops.h>
 #include <reel/core/internal/requirements.h>
+
+#include <algorithm>
+#include <cmath>
 
 namespace reel {
 
@@ -76,6 +80,44 @@ Tensor pad_axis(const Tensor& x, int axis, Dim before, Dim after, const PadOptio
   return is_negative(before) || is_negative(after) ? cropped(whole, axis, before, after) : whole;
 }
 
+// The op adds a constant border to all axes at once. Its attributes are the widths before, those after, and the value.
+void infer_pad(const Call& call, Outputs& out) {
+  Shape shape = call.input(0).shape();
+  for (const int side : {0, 1}) {
+    const Shape& widths = call.attrs[side].shape();
+    if (widths.size() != shape.size() || std::ranges::any_of(widths, is_negative))
+      fail<ShapeError>("pad: the op cannot add the widths ", widths, " to ", call.input(0).shape());
+    for (int axis = 0; axis < shape.size(); ++axis) shape[axis] = shape[axis] + widths[axis];
+  }
+  out.add(shape, call.input(0).dtype());
+}
+
+void pad_gradient(Backward& b) {
+  const Shape& shape = b.input_shape(0);
+  Tensor inside = b.grad();
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (inside.shape()[axis] != shape[axis]) inside = inside.narrow(axis, b.attrs()[0].shape()[axis], shape[axis]);
+  }
+  b.set(0, inside);
+}
+
+Outputs decompose_pad(const Call& call) {
+  Tensor result = call.input(0);
+  for (int axis = result.ndim() - 1; axis >= 0; --axis) {
+    const Dim before = call.attrs[0].shape()[axis];
+    const Dim after = call.attrs[1].shape()[axis];
+    if (before != 0 || after != 0) result = detail::padded(result, axis, before, after, call.attrs[2].real());
+  }
+  return result.is_same(call.input(0)) ? result.clone() : result;
+}
+
+// Whether the op can do it: nothing is cropped, and a double holds the value.
+bool only_adds_a_constant(const Shape& widths, const PadOptions& options) {
+  const Scalar value = options.value;
+  return options.mode == PadMode::constant && std::ranges::none_of(widths, is_negative) && !value.is_symbolic() &&
+         (is_floating(value.dtype()) || std::abs(value.real()) < 0x1p53);
+}
+
 Tensor roll_axis(const Tensor& x, int axis, std::int64_t shift) {
   const Dim size = x.shape()[axis];
   if (size == 0) return x.clone();
@@ -84,6 +126,15 @@ Tensor roll_axis(const Tensor& x, int axis, std::int64_t shift) {
 }
 
 }  // namespace
+
+std::vector<Op> detail::arranging_ops() {
+  return {{.name = "pad",
+           .inputs = 1,
+           .attrs = {{"before", kShape}, {"after", kShape}, {"value", kReal}},
+           .infer = infer_pad,
+           .gradient = pad_gradient,
+           .decompose = decompose_pad}};
+}
 
 Tensor flip(const Tensor& x, const Ints& axes) {
   Tensor view = x;
@@ -145,6 +196,11 @@ Tensor pad(const Tensor& x, const Shape& widths, const PadOptions& options) {
     detail::expect_fits("pad", options.value, x.dtype());
   } else if (options.value.real() != 0) {
     fail<ValueError>("pad: only PadMode::constant takes a value");
+  }
+  if (only_adds_a_constant(widths, options)) {
+    Shape sides[2];
+    for (int i = 2 * x.ndim() - 1; i >= 0; --i) sides[i % 2].push_back(i < widths.size() ? widths[i] : Dim(0));
+    return apply(detail::op<"pad">(), {x}, {sides[0], sides[1], options.value.real()});
   }
   Tensor result = x;
   for (int i = 0; i < widths.size(); i += 2) {

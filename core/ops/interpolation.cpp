@@ -4,6 +4,8 @@
 
 #include <reel/core/internal/axes.h>
 #include <reel/core/internal/builtin.h>
+#include <reel/core/internal/more_ops.h>
+#include <reel/core/ops/layout.h>
 
 #include <cmath>
 
@@ -32,7 +34,6 @@ class Resizer {
 
   Tensor result() const {
     if (is_nearest(options_.mode)) return nearest();
-    if (options_.mode == Interpolation::linear && to_ == from_) return x_;
     const Tensor centres = options_.align_corners ? in_source(0) : in_source(0.5) - 0.5;
     const Tensor places = options_.mode == Interpolation::linear ? maximum(centres, 0) : centres;
     const Tensor below = floor(places);
@@ -69,7 +70,7 @@ class Resizer {
   Tensor nearest() const {
     const Dim repeats = to_ / from_;
     if (!repeats.is_symbolic() && repeats * from_ == to_ && factor_ == std::floor(factor_))
-      return repeats == 1 ? x_ : repeat_interleave(x_, repeats, axis_);
+      return repeat_interleave(x_, repeats, axis_);
     return slices_at(in_source(options_.mode == Interpolation::nearest ? 0 : 0.5).to(int64));
   }
 
@@ -80,6 +81,32 @@ class Resizer {
   double factor_;
   const InterpolateOptions& options_;
 };
+
+// The op resizes one axis. The result is channels last if the input is.
+void infer_resize(const Call& call, Outputs& out) {
+  const Tensor& x = call.input(0);
+  const std::int64_t axis = call.attrs[0].integer();
+  const Dim size = call.attrs[1].dim();
+  if (axis < 0 || axis >= x.ndim() || x.shape()[axis] == 0 || size == 0 || detail::is_negative(size))
+    fail<ShapeError>("interpolate: cannot resize axis ", axis, " of ", x.shape(), " to ", size);
+  const std::int64_t mode = call.attrs[2].integer();
+  const double factor = call.attrs[4].real();
+  if (mode < 0 || mode > static_cast<int>(Interpolation::cubic) ||
+      !(factor == 0 || (factor > 0x1p-62 && factor < 0x1p31)))
+    fail<ValueError>("interpolate: there is no mode number ", mode, " with the factor ", factor);
+  if (!is_nearest(static_cast<Interpolation>(mode)) && x.dtype() < float32)
+    fail<DTypeError>("interpolate: the op blends float32 and float64, but got ", x.dtype());
+  const bool channels_last = !x.device().is_meta() && !x.is_contiguous() && has_layout(x, Layout::channels_last);
+  out.add(detail::resized(x.shape(), axis, size), x.dtype(),
+          channels_last ? Layout::channels_last : Layout::contiguous);
+}
+
+Outputs decompose_resize(const Call& call) {
+  const InterpolateOptions options{.mode = static_cast<Interpolation>(call.attrs[2].integer()),
+                                   .align_corners = call.attrs[3].flag()};
+  const auto axis = static_cast<int>(call.attrs[0].integer());
+  return Resizer(call.input(0), axis, call.attrs[1].dim(), call.attrs[4].real(), options).result();
+}
 
 void check(const Tensor& x, const InterpolateOptions& options) {
   if (x.ndim() < 3) fail<ShapeError>("interpolate: the input must be [N, C, ...], but is ", x.shape());
@@ -99,6 +126,16 @@ void check(const Tensor& x, const InterpolateOptions& options) {
 
 }  // namespace
 
+std::vector<Op> detail::interpolation_ops() {
+  return {
+      {.name = "resize_axis",
+       .inputs = 1,
+       .attrs =
+           {{"axis", kInteger}, {"size", kInteger}, {"mode", kInteger}, {"align_corners", kInteger}, {"factor", kReal}},
+       .infer = infer_resize,
+       .decompose = decompose_resize}};
+}
+
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
   check(x, options);
   Tensor result = is_nearest(options.mode) ? x : x.to(detail::widened(x.dtype()));
@@ -108,9 +145,11 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
     const int which = options.size.size() + options.scale_factor.count == 1 ? 0 : axis - 2;
     const double factor = has_size ? 0 : options.scale_factor.values[which];
     const Dim size = has_size ? options.size[which] : scaled(x.shape()[axis], factor);
-    if (x.shape()[axis] == 0 || size == 0 || detail::is_negative(size))
-      fail<ShapeError>("interpolate: cannot resize axis ", axis, " of ", x.shape(), " to ", size);
-    result = Resizer(result, axis, size, factor, options).result();
+    const bool moves_nothing =
+        options.mode == Interpolation::linear || (is_nearest(options.mode) && factor == std::floor(factor));
+    if (size == x.shape()[axis] && size != 0 && moves_nothing) continue;
+    result = apply(detail::op<"resize_axis">(), {result},
+                   {axis, size, static_cast<int>(options.mode), options.align_corners, factor});
   }
   return result.is_same(x) ? x.clone() : result.to(x.dtype());
 }

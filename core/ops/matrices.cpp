@@ -20,9 +20,16 @@ Tensor diagonal_numbers(Dim rows, Dim columns, Device device) {
   return arange(columns, {.device = device}) - arange(rows, {.device = device}).unsqueeze(1);
 }
 
-Tensor diagonal_numbers(const char* who, const Tensor& x) {
-  expect_matrices(who, x);
-  return diagonal_numbers(x.shape()[-2], x.shape()[-1], x.device());
+void infer_triangle(const Call& call, Outputs& out) {
+  expect_matrices(call.attrs[1].flag() ? "triu" : "tril", call.input(0));
+  out.add(call.input(0).shape(), call.input(0).dtype());
+}
+
+Outputs decompose_triangle(const Call& call) {
+  const Tensor& x = call.input(0);
+  const Tensor numbers = diagonal_numbers(x.shape()[-2], x.shape()[-1], x.device());
+  const Dim offset = call.attrs[0].dim();
+  return masked_fill(x, call.attrs[1].flag() ? numbers < offset : numbers > offset, 0);
 }
 
 // Matrices that are zero but for one diagonal.
@@ -70,11 +77,17 @@ std::vector<Op> detail::matrix_ops() {
            .attrs = {{"offset", kInteger}},
            .infer = infer_diagonal,
            .view = view_diagonal,
-           .gradient = diagonal_gradient}};
+           .gradient = diagonal_gradient},
+          {.name = "triangle",
+           .inputs = 1,
+           .attrs = {{"offset", kInteger}, {"upper", kInteger}},
+           .infer = infer_triangle,
+           .gradient = [](Backward& b) { b.set(0, reel::apply(op<"triangle">(), {b.grad()}, b.attrs())); },
+           .decompose = decompose_triangle}};
 }
 
-Tensor tril(const Tensor& x, Dim offset) { return masked_fill(x, diagonal_numbers("tril", x) > offset, 0); }
-Tensor triu(const Tensor& x, Dim offset) { return masked_fill(x, diagonal_numbers("triu", x) < offset, 0); }
+Tensor tril(const Tensor& x, Dim offset) { return apply(detail::op<"triangle">(), {x}, {offset, false}); }
+Tensor triu(const Tensor& x, Dim offset) { return apply(detail::op<"triangle">(), {x}, {offset, true}); }
 
 Tensor diagonal(const Tensor& x, std::int64_t offset, std::int64_t rows, std::int64_t columns) {
   expect_matrices("diagonal", x);

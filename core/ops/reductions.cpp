@@ -59,6 +59,12 @@ void infer_mean(const Call& call, Outputs& out) {
   add_reduced(call, out, call.input(0).dtype());
 }
 
+void infer_squares(const Call& call, Outputs& out) {
+  if (call.input(0).dtype() < float32)
+    fail<DTypeError>("sum_of_squares: takes float32 or float64, but got ", call.input(0).dtype());
+  add_reduced(call, out, call.input(0).dtype());
+}
+
 template <bool Position>
 void infer_extreme(const Call& call, Outputs& out) {
   const Tensor& x = call.input(0);
@@ -106,7 +112,7 @@ Tensor wide_floats(const char* who, const Tensor& x, const Ints& axes) {
 
 Tensor variance(const Tensor& x, const Ints& axes, const VarianceOptions& options) {
   const Dim count = reduced_count(x.shape(), mask_of("var", x, axes)) - options.correction;
-  const Tensor squares = sum(square(x - mean(x, axes, true)), axes, options.keepdim);
+  const Tensor squares = reduce(op<"sum_of_squares">(), x - mean(x, axes, true), axes, options.keepdim);
   if (count.is_symbolic()) return squares / maximum(detail::number(count, x), 0);
   return squares / std::max<std::int64_t>(count, 0);
 }
@@ -120,7 +126,7 @@ Tensor tamed_power(const Tensor& x, double exponent) {
 
 Tensor wide_norm(const Tensor& x, double p, const Ints& axes, bool keepdim) {
   if (std::isnan(p)) fail<ValueError>("norm: the order is NaN");
-  if (p == 2) return tamed_power(sum(square(x), axes, keepdim), 0.5);
+  if (p == 2) return tamed_power(reduce(op<"sum_of_squares">(), x, axes, keepdim), 0.5);
   if (p == 0) return sum(where(isnan(x), 1, abs(sign(x))), axes, keepdim);
   if (p == 1) return sum(abs(x), axes, keepdim);
   if (std::isinf(p)) return p > 0 ? amax(abs(x), axes, keepdim) : amin(abs(x), axes, keepdim);
@@ -141,7 +147,12 @@ std::vector<Op> detail::reduction_ops() {
               .saves_inputs = saved,
               .saves_outputs = saved};
   };
+  Op squares = reduction("sum_of_squares", infer_squares,
+                         [](Backward& b) { b.set(0, unreduced(b, 2 * b.grad()) * b.input(0)); });
+  squares.saves_inputs = bit(0);
+  squares.decompose = [](const Call& c) -> Outputs { return reel::apply(op<"sum">(), {square(c.input(0))}, c.attrs); };
   return {
+      squares,
       reduction("sum", infer_sum, [](Backward& b) { b.set(0, unreduced(b, b.grad()).expand(b.input_shape(0))); }),
       reduction("mean", infer_mean, mean_gradient),
       reduction("amax", infer_extreme<false>, extreme_gradient),

@@ -90,35 +90,21 @@ void infer_nonzero(const Call& call, Outputs& out) {
   out.add({call.attrs[0].dim(), call.input(0).ndim()}, int64);
 }
 
-// For each of `positions`, which run along one axis, its coordinates in `x` along all of them.
-std::vector<Tensor> coordinates_of(const char* who, const Tensor& x, std::int64_t axis, const Tensor& positions) {
-  const int at = existing_axis(who, axis, x);
-  const Tensor moved = detail::broadcast_positions(who, {positions}, x.device())[0];
-  std::vector<Tensor> coordinates;
-  for (int other = 0; other < x.ndim(); ++other) {
-    if (moved.ndim() != x.ndim() || (other != at && detail::exceeds(moved.shape()[other], x.shape()[other]))) {
-      fail<ShapeError>(who, ": positions ", moved.shape(), " do not fit ", x.shape(),
-                       "\n  they need as many axes, and none larger except axis ", at);
-    }
-    coordinates.push_back(other == at ? moved : detail::positions_along(moved, other).expand(moved.shape()));
-  }
-  return coordinates;
+void infer_one_hot(const Call& call, Outputs& out) {
+  const Tensor& labels = call.input(0);
+  const Dim classes = call.attrs[0].dim();
+  if (labels.dtype() != int64) fail<DTypeError>("one_hot: the op takes int64 labels, but got ", labels.dtype());
+  if (classes == 0 || detail::is_negative(classes)) fail<ValueError>("one_hot: cannot have ", classes, " classes");
+  Shape shape = labels.shape();
+  shape.push_back(classes);
+  out.add(shape, int64);
 }
 
-Tensor scattered(const char* who, const Tensor& x, std::int64_t axis, const Tensor& positions, Tensor values,
-                 bool accumulate) {
-  const std::vector<Tensor> coordinates = coordinates_of(who, x, axis, positions);
-  detail::expect_same_dtype(who, x, values);
-  const Shape given = values.shape();
-  for (int each = 0; each < x.ndim(); ++each) {
-    const Dim size = positions.shape()[each];
-    if (given.size() != x.ndim() || detail::exceeds(size, given[each])) {
-      fail<ShapeError>(who, ": the values ", given, " do not cover the positions ", positions.shape(),
-                       "\n  they need as many axes, and none smaller");
-    }
-    if (size != given[each]) values = values.narrow(each, 0, size);
-  }
-  return put(x, coordinates, values, accumulate);
+Outputs decompose_one_hot(const Call& call) {
+  const Tensor& labels = call.input(0);
+  const Dim classes = call.attrs[0].dim();
+  detail::require((labels >= 0) & (labels < classes), labels, detail::Requirement::class_in_range, classes);
+  return (labels.unsqueeze(-1) == arange(classes, {.device = labels.device()})).to(int64);
 }
 
 void expect_mask(const char* who, const Tensor& mask) {
@@ -152,6 +138,11 @@ std::vector<Op> detail::selection_ops() {
        .saves_inputs = ~(bit(0) | bit(1))},
       // The caller has counted, since a shape rule sees no values.
       {.name = "nonzero", .inputs = 1, .attrs = {{"count", kInteger}}, .infer = infer_nonzero},
+      {.name = "one_hot",
+       .inputs = 1,
+       .attrs = {{"classes", kInteger}},
+       .infer = infer_one_hot,
+       .decompose = decompose_one_hot},
   };
 }
 
@@ -179,30 +170,6 @@ void detail::put_into(const Tensor& x, const std::vector<Tensor>& positions, con
   apply_into(x, op<"put">(), joined({x, values}, positions), {false});
 }
 
-Tensor index_select(const Tensor& x, std::int64_t axis, const Tensor& positions) {
-  const int at = existing_axis("index_select", axis, x);
-  detail::expect_rank("index_select", "the positions", positions, 1, "a vector");
-  const std::vector<Tensor> ids = detail::broadcast_positions("index_select", {positions}, x.device());
-  return at == 0 ? detail::take(x, ids) : detail::take(x.transpose(0, at), ids).transpose(0, at);
-}
-
-Tensor gather(const Tensor& x, std::int64_t axis, const Tensor& positions) {
-  return detail::take(x, coordinates_of("gather", x, axis, positions));
-}
-
-Tensor scatter(const Tensor& x, std::int64_t axis, const Tensor& positions, const Tensor& values) {
-  return scattered("scatter", x, axis, positions, values, false);
-}
-
-Tensor scatter(const Tensor& x, std::int64_t axis, const Tensor& positions, Scalar value) {
-  detail::expect_fits("scatter", value, x.dtype());
-  return scatter(x, axis, positions, full(positions.shape(), value, {.dtype = x.dtype(), .device = x.device()}));
-}
-
-Tensor scatter_add(const Tensor& x, std::int64_t axis, const Tensor& positions, const Tensor& values) {
-  return scattered("scatter_add", x, axis, positions, values, true);
-}
-
 Tensor index_add(const Tensor& x, std::int64_t axis, const Tensor& positions, const Tensor& values) {
   const int at = existing_axis("index_add", axis, x);
   detail::expect_rank("index_add", "the positions", positions, 1, "a vector");
@@ -227,9 +194,7 @@ Tensor masked_select(const Tensor& x, const Tensor& mask, SourceLine line) {
 Tensor one_hot(const Tensor& labels, Dim classes) {
   if (is_floating(labels.dtype()))
     fail<DTypeError>("one_hot: labels must be integers, but are ", labels.dtype(), "; convert them with to(int64)");
-  if (classes == 0 || detail::is_negative(classes)) fail<ValueError>("one_hot: cannot have ", classes, " classes");
-  detail::require((labels >= 0) & (labels < classes), labels, detail::Requirement::class_in_range, classes);
-  return (labels.unsqueeze(-1) == arange(classes, {.device = labels.device()})).to(int64);
+  return apply(op<"one_hot">(), {labels.to(int64)}, {classes});
 }
 
 Tensor index_put(const Tensor& x, const std::vector<Tensor>& positions, const Tensor& values, bool accumulate) {

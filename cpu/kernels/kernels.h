@@ -15,6 +15,8 @@ void register_convolution();
 void register_copies();
 void register_distributions();
 void register_fused();
+void register_gathering();
+void register_interpolation();
 void register_linalg();
 void register_normalization();
 void register_pointwise();
@@ -34,11 +36,14 @@ void register_updates();
 
 inline void add_kernel(const char* op, const Kernel& kernel) { set_kernel(op, DeviceType::cpu, kernel); }
 
+struct OtherLoops;
+
 /// A pointwise op's loops, which its kernel has for a context.
 struct Loops {
   simd::Loop float32 = nullptr;
   simd::Loop float64 = nullptr;
-  simd::Loop int64 = nullptr;  ///< None if integers are computed as floats.
+  simd::Loop int64 = nullptr;          ///< None if integers are computed as floats.
+  const OtherLoops* others = nullptr;  ///< For particular dtypes and operands, if there are any.
 };
 
 /// The kernel of every pointwise op, for up to three inputs.
@@ -76,7 +81,8 @@ constexpr DType compute_type(DType dtype) {
   return dtype == float64 ? float64 : float32;
 }
 
-/// Fills a contiguous output chunk by chunk: `make(first, count, values)` gives the values in type T.
+/// Fills a contiguous output chunk by chunk: `make(first, count, values)` gives the values in type T, and has
+/// room for kChunk.
 template <class T, class Make>
 void generate(const Tensor& out, std::int64_t cost, const Make& make) {
   const Elements elements(out);
@@ -85,10 +91,22 @@ void generate(const Tensor& out, std::int64_t cost, const Make& make) {
     T values[kChunk];
     for (std::int64_t first = begin * kChunk; first < std::min(end * kChunk, total); first += kChunk) {
       const std::int64_t count = std::min(kChunk, total - first);
-      make(first, count, values);
-      elements.copy_from(values, dtype_of<T>(), first, count);
+      void* direct = count == kChunk ? elements.direct(first, count, dtype_of<T>()) : nullptr;
+      make(first, count, direct != nullptr ? static_cast<T*>(direct) : values);
+      if (direct == nullptr) elements.copy_from(values, dtype_of<T>(), first, count);
     }
   });
+}
+
+/// Calls `visit` with a zero of the unsigned type that is as wide as an element.
+template <class Visit>
+void with_bits_of(DType dtype, const Visit& visit) {
+  switch (size_of(dtype)) {
+    case 1: visit(std::uint8_t{0}); break;
+    case 2: visit(std::uint16_t{0}); break;
+    case 4: visit(std::uint32_t{0}); break;
+    default: visit(std::uint64_t{0});
+  }
 }
 
 /// Where one matrix of a batch begins, in elements from the first.

@@ -1,19 +1,31 @@
 // One driver runs every pointwise op: it hands flat arrays of one type to the op's loop.
 #include <reel/core/internal/builtin.h>
 #include <reel/core/internal/geometry.h>
+#include <reel/cpu/convert.h>
 #include <reel/cpu/kernels/kernels.h>
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <optional>
+#include <string_view>
+#include <utility>
 
 namespace reel::cpu {
+
+struct OtherLoops {
+  std::vector<simd::TypedLoop> typed;
+  const simd::ConstantLoops* with_constant = nullptr;
+  bool has_condition = false;
+};
+
 namespace {
 
 constexpr int kMostInputs = 3;
+constexpr int kOperands = kMostInputs + 1;
 
-// Integers are rare in hot code, and so get plain loops. They wrap around, as unsigned arithmetic does.
+// Integer ops that have no loop in their own dtype get a plain one on int64. They wrap around, as unsigned arithmetic
+// does.
 using Word = std::uint64_t;
 using Integer = std::int64_t;
 
@@ -34,66 +46,23 @@ Word integer_power(Integer base, Integer exponent) {
 
 // An integer remainder by -1 can overflow, and one by 0 would end the process.
 Integer truncated_remainder(Integer a, Integer b) { return b == 0 || b == -1 ? 0 : a % b; }
-double truncated_remainder(double a, double b) { return std::fmod(a, b); }
 
-// The C library divides bit by bit. In double, a small quotient's whole part and its product with b are exact.
-float truncated_remainder(float a, float b) {
-  const double quotient = double{a} / b;
-  if (!(std::abs(quotient) < 0x1p24) || std::isinf(b)) return std::fmod(a, b);
-  return std::copysign(static_cast<float>(a - static_cast<double>(static_cast<Integer>(quotient)) * b), a);
-}
+bool signs_differ(Integer rest, Integer b) { return rest != 0 && (rest < 0) != (b < 0); }
 
-template <class T>
-bool signs_differ(T rest, T b) {
-  return rest != 0 && (rest < 0) != (b < 0);
-}
-
-template <class T>
-T floored_remainder(T a, T b) {
-  const T rest = truncated_remainder(a, b);
+Integer floored_remainder(Integer a, Integer b) {
+  const Integer rest = truncated_remainder(a, b);
   return signs_differ(rest, b) ? rest + b : rest;
 }
 
-// Rounding down a / b would miss where that has been rounded up to a whole number.
+Integer floored_quotient(Integer a, Integer b) {
+  if (b == 0 || b == -1) return static_cast<Integer>(Word(a) * b);
+  return a / b - (signs_differ(a % b, b) ? 1 : 0);
+}
+
+// The C library's is exact at powers of ten.
 template <class T>
-T floored_quotient(T a, T b) {
-  const T rest = truncated_remainder(a, b);
-  const T below = signs_differ(rest, b) ? 1 : 0;
-  if constexpr (std::is_integral_v<T>) {
-    return b == 0 || b == -1 ? static_cast<T>(Word(a) * b) : a / b - below;
-  } else {
-    if (b == 0) return a / b;
-    const T quotient = std::nearbyint((a - rest) / b) - below;
-    return quotient == 0 ? std::copysign(T{0}, a / b) : quotient;
-  }
-}
-
-template <class T, auto Function, int Inputs>
-void library_loop(void* out, const void* const* in, Integer count) {
-  for (Integer i = 0; i < count; ++i)
-    static_cast<T*>(out)[i] = Function(static_cast<const T*>(in[0])[i], static_cast<const T*>(in[Inputs - 1])[i]);
-}
-
-template <auto Function, int Inputs>
-simd::PointwiseLoops library_loops(const char* op) {
-  return {op, library_loop<float, Function, Inputs>, library_loop<double, Function, Inputs>};
-}
-
-#define REEL_LIBRARY(op, inputs, formula) \
-  library_loops<[](auto x, [[maybe_unused]] auto y) { return formula; }, inputs>(op)
-
-// Those that have no SIMD loop rest on the C library. Highway's log2 and log10 are not exact at powers of the base.
-std::vector<simd::PointwiseLoops> floating_loops() {
-  std::vector<simd::PointwiseLoops> loops = {
-      REEL_LIBRARY("log2", 1, std::log2(x)),
-      REEL_LIBRARY("log10", 1, std::log10(x)),
-      REEL_LIBRARY("atan2", 2, std::atan2(x, y)),
-      REEL_LIBRARY("floor_divide", 2, floored_quotient(x, y)),
-      REEL_LIBRARY("remainder", 2, floored_remainder(x, y)),
-      REEL_LIBRARY("fmod", 2, truncated_remainder(x, y)),
-  };
-  loops.insert(loops.end(), simd::loaded->pointwise.begin(), simd::loaded->pointwise.end());
-  return loops;
+void log10_loop(void* out, const void* const* in, Integer count) {
+  for (Integer i = 0; i < count; ++i) static_cast<T*>(out)[i] = std::log10(static_cast<const T*>(in[0])[i]);
 }
 
 #define REEL_INTEGER(op, inputs, formula) \
@@ -128,33 +97,165 @@ std::map<std::string, simd::Loop> integer_loops() {
   };
 }
 
-// For any strides and dtypes. The output's order in memory sets the order of the walk.
-[[gnu::noinline]] void run_in_chunks(const KernelCall& call, const Loops& loops) {
-  const Tensor& out = call.outputs[0];
+// The loop that serves a call, and the dtypes that it takes. Here the output is operand 0, and the inputs follow.
+struct Choice {
+  simd::Loop loop = nullptr;
+  DType dtypes[kOperands] = {};
+  const simd::Loop* with_constant = nullptr;
+};
+
+Choice choose(const KernelCall& call) {
+  const Loops& loops = loops_of(call.op);
+  const OtherLoops none;
+  const OtherLoops& others = loops.others != nullptr ? *loops.others : none;
+  for (const simd::TypedLoop& typed : others.typed) {
+    if (typed.out != call.outputs[0].dtype()) continue;
+    const auto fits = [&](TensorRef x) { return x->dtype() == typed.in || (typed.wraps && !is_floating(x->dtype())); };
+    if (std::all_of(call.inputs.begin() + (others.has_condition ? 1 : 0), call.inputs.end(), fits))
+      return {typed.loop, {typed.out, others.has_condition ? bool_ : typed.in, typed.in, typed.in}};
+  }
   DType dtype = compute_type(detail::result_type(call.inputs));
   if (dtype == int64 && loops.int64 == nullptr) dtype = float32;
-  simd::Loop loop = dtype == float64 ? loops.float64 : loops.float32;
-  if (dtype == int64) loop = loops.int64;
+  Choice choice{dtype == float64 ? loops.float64 : loops.float32, {dtype, dtype, dtype, dtype}};
+  if (dtype == int64) {
+    choice.loop = loops.int64;
+  } else if (others.with_constant != nullptr) {
+    choice.with_constant = dtype == float64 ? others.with_constant->float64 : others.with_constant->float32;
+  }
+  return choice;
+}
 
-  const Ints order = detail::memory_order(out.impl());
+// Takes long runs one at a time. Only the operands that the loop cannot use where they lie go through a buffer.
+class Runs {
+ public:
+  Runs(const KernelCall& call, const Choice& choice, const Walk<kOperands>& walk) : walk_(walk), loop_(choice.loop) {
+    bool may_be_constant = choice.with_constant != nullptr;
+    for (int i = 0; i <= call.inputs.size(); ++i) {
+      const Tensor& x = i == 0 ? call.outputs[0] : call.input(i - 1);
+      Operand& operand = operands_[i];
+      operand = {address_of(x), static_cast<std::int64_t>(size_of(x.dtype())), walk.strides[0][i]};
+      const bool has_dtype = x.dtype() == choice.dtypes[i];
+      if (i > 0 && has_dtype && operand.stride == 0 && std::exchange(may_be_constant, false)) {
+        loop_ = choice.with_constant[i - 1];
+      } else if (!has_dtype || operand.stride != 1) {
+        operand.convert = i == 0 ? converter(x.dtype(), choice.dtypes[0]) : converter(choice.dtypes[i], x.dtype());
+        is_direct_ = false;
+      }
+    }
+  }
+
+  void operator()(std::int64_t begin, std::int64_t end) const {
+    if (!is_direct_) return run_through_buffers(begin, end);
+    walk_.for_each_run(begin, end - begin, [&](const Steps& at, std::int64_t length) {
+      const void* const in[] = {operands_[1].at(at[1]), operands_[2].at(at[2]), operands_[3].at(at[3])};
+      loop_(operands_[0].at(at[0]), in, length);
+    });
+  }
+
+ private:
+  using Steps = Walk<kOperands>::Steps;
+
+  struct Operand {
+    std::byte* first = nullptr;
+    std::int64_t width = 0;
+    std::int64_t stride = 0;
+    Converter convert = nullptr;  // to its buffer, or for the output from it
+
+    std::byte* at(std::int64_t offset) const { return first + offset * width; }
+  };
+
+  void run_through_buffers(std::int64_t begin, std::int64_t end) const {
+    Buffer buffers[kOperands];
+    const void* held[kOperands] = {};  // the single value that fills a buffer
+    walk_.for_each_run(begin, end - begin, [&](const Steps& at, std::int64_t length) {
+      for (std::int64_t first = 0; first < length; first += kChunk) {
+        const std::int64_t count = std::min(kChunk, length - first);
+        const void* in[kMostInputs];
+#pragma GCC unroll 3
+        for (int i = 1; i < kOperands; ++i) {
+          const Operand& input = operands_[i];
+          const std::byte* place = input.at(at[i] + first * input.stride);
+          in[i - 1] = input.convert != nullptr ? buffers[i].bytes : place;
+          if (input.convert == nullptr || place == held[i]) continue;
+          if (input.stride == 0) held[i] = place;
+          input.convert(buffers[i].bytes, 1, place, input.stride,
+                        input.stride == 0 ? std::min(kChunk, walk_.sizes[0]) : count);
+        }
+        const Operand& out = operands_[0];
+        std::byte* place = out.at(at[0] + first * out.stride);
+        loop_(out.convert != nullptr ? buffers[0].bytes : place, in, count);
+        if (out.convert != nullptr) out.convert(place, out.stride, buffers[0].bytes, 1, count);
+      }
+    });
+  }
+
+  const Walk<kOperands>& walk_;
+  simd::Loop loop_;
+  Operand operands_[kOperands];
+  bool is_direct_ = true;
+};
+
+// Gathers short runs, a whole number of them to a chunk, so that a broadcast row is laid out only once.
+void run_in_chunks(const KernelCall& call, const Choice& choice, const Ints& order, std::int64_t run) {
+  const Tensor& out = call.outputs[0];
+  const std::int64_t chunk = kChunk / run * run;
   const Elements results(out, out.shape(), order);
   std::optional<Elements> inputs[kMostInputs];
-  for (int i = 0; i < call.inputs.size(); ++i) inputs[i].emplace(call.input(i), out.shape(), order);
+  bool repeats[kMostInputs] = {};
+  for (int i = 0; i < call.inputs.size(); ++i)
+    repeats[i] = inputs[i].emplace(call.input(i), out.shape(), order).repeats_after(chunk);
 
   parallel_for(out.numel(), kGrain, [&](std::int64_t begin, std::int64_t end) {
     Buffer buffers[kMostInputs];
     Buffer spare;
     const void* in[kMostInputs] = {};
-    for (std::int64_t first = begin; first < end; first += kChunk) {
-      const std::int64_t count = std::min(kChunk, end - first);
+    for (std::int64_t first = begin; first < end; first += chunk) {
+      const std::int64_t count = std::min(chunk, end - first);
       for (int i = 0; i < kMostInputs; ++i) {
-        const std::optional<Elements>& input = inputs[i];
-        if (input && (first == begin || !input->is_constant())) in[i] = input->read(first, count, dtype, buffers[i]);
+        if (inputs[i] && (first == begin || !repeats[i]))
+          in[i] = inputs[i]->read(first, count, choice.dtypes[i + 1], buffers[i]);
       }
-      void* direct = results.direct(first, count, dtype);
-      loop(direct != nullptr ? direct : spare.bytes, in, count);
-      if (direct == nullptr) results.copy_from(spare.bytes, dtype, first, count);
+      void* direct = results.direct(first, count, choice.dtypes[0]);
+      choice.loop(direct != nullptr ? direct : spare.bytes, in, count);
+      if (direct == nullptr) results.copy_from(spare.bytes, choice.dtypes[0], first, count);
     }
+  });
+}
+
+// For any strides and dtypes. The output's order in memory sets the order of the walk.
+[[gnu::noinline]] void run_strided(const KernelCall& call) {
+  const Tensor& out = call.outputs[0];
+  const Choice choice = choose(call);
+  const Ints order = detail::memory_order(out.impl());
+  const Walk<kOperands> walk(out.shape(), order, [&](std::int64_t axis) {
+    Walk<kOperands>::Steps strides = {out.strides().begin()[axis]};
+    for (int i = 0; i < call.inputs.size(); ++i) strides[i + 1] = broadcast_stride(call.input(i), out.ndim(), axis);
+    return strides;
+  });
+  const std::int64_t long_run = out.impl().dense ? 96 : 24;  // chunks of an output with gaps are copied twice
+  if (walk.rank > 1 && walk.sizes[0] < long_run) return run_in_chunks(call, choice, order, walk.sizes[0]);
+  const bool on_bytes = size_of(choice.dtypes[0]) == 1 && size_of(choice.dtypes[call.inputs.size()]) == 1;
+  parallel_for(out.numel(), on_bytes ? 4 * kGrain : kGrain, Runs(call, choice, walk));
+}
+
+// The inputs are contiguous, with the two parts of each number along the last axis.
+template <class T>
+void complex_mul(const KernelCall& call) {
+  using Steps = Walk<3>::Steps;
+  const Tensor& out = call.outputs[0];
+  const Walk<3> walk(out.shape(), axis_range(0, out.ndim()), [&](std::int64_t axis) {
+    return Steps{out.strides()[axis], broadcast_stride(call.input(0), out.ndim(), axis),
+                 broadcast_stride(call.input(1), out.ndim(), axis)};
+  });
+  const simd::Loop loop = sizeof(T) == 4 ? simd::arrays().complex_mul.float32 : simd::arrays().complex_mul.float64;
+  T* const result = data_of<T>(out);
+  const T* const a = data_of<T>(call.input(0));
+  const T* const b = data_of<T>(call.input(1));
+  parallel_for(out.numel() / 2, kGrain / 2, [&](std::int64_t begin, std::int64_t end) {
+    walk.for_each_run(2 * begin, 2 * (end - begin), [&](const Steps& at, std::int64_t length) {
+      const void* const in[] = {a + at[1], b + at[2]};
+      loop(result + at[0], in, length);
+    });
   });
 }
 
@@ -185,7 +286,7 @@ bool run_flat(const KernelCall& call, simd::Loop loop) {
   const DType dtype = call.outputs[0].dtype();
   if (dtype == float32 && run_flat<float>(call, loops.float32)) return;
   if (dtype == float64 && run_flat<double>(call, loops.float64)) return;
-  run_in_chunks(call, loops);
+  run_strided(call);
 }
 
 }  // namespace
@@ -209,9 +310,21 @@ void run_pointwise(const KernelCall& call) {
 
 void register_pointwise() {
   std::map<std::string, simd::Loop> integers = integer_loops();
-  for (const auto& [op, for_float32, for_float64] : floating_loops()) {
-    add_kernel(op, {.run = run_pointwise, .context = new Loops{for_float32, for_float64, integers[op]}});
+  std::vector<simd::PointwiseLoops> floating = simd::loaded->pointwise;
+  floating.push_back({"log10", log10_loop<float>, log10_loop<double>});
+  for (const auto& [name, for_float32, for_float64] : floating) {
+    const std::string_view op = name;
+    auto* others = new OtherLoops{{}, nullptr, op == "where"};
+    for (const simd::TypedLoop& typed : simd::arrays().typed) {
+      if (typed.op == op) others->typed.push_back(typed);
+    }
+    for (const simd::ConstantLoops& constant : simd::arrays().with_constant) {
+      if (constant.op == op) others->with_constant = &constant;
+    }
+    add_kernel(name, {.run = run_pointwise, .context = new Loops{for_float32, for_float64, integers[name], others}});
   }
+  add_kernel("complex_mul", {.run = by_precision<complex_mul<float>, complex_mul<double>>,
+                             .layouts = {Layout::contiguous, Layout::contiguous}});
 }
 
 }  // namespace reel::cpu

@@ -1,15 +1,16 @@
 // Element i of a draw comes from block i / 4 of Philox if it needs 32 bits, and from block i / 2 if it needs 64.
-#include <reel/core/internal/philox.h>
 #include <reel/cpu/kernels/kernels.h>
+#include <reel/cpu/simd/arrays.h>
 
 #include <atomic>
+#include <bit>
 #include <cmath>
+#include <cstring>
+#include <limits>
 #include <numbers>
 
 namespace reel::cpu {
 namespace {
-
-using detail::PhiloxBlock;
 
 void next_key(const KernelCall& call) {
   auto* state = data_of<std::int64_t>(call.input(0));
@@ -18,72 +19,79 @@ void next_key(const KernelCall& call) {
   key[1] = std::atomic_ref(state[1]).fetch_add(1, std::memory_order_relaxed);  // threads may share a generator
 }
 
-// `use(block, values)` makes 16 bytes of values from each block.
+// `use(words, count, values)` makes each value from a word of its own size. The count is rounded up to whole blocks.
 template <class T, class Use>
 void draw(const KernelCall& call, const Use& use) {
-  constexpr std::int64_t kPerBlock = sizeof(PhiloxBlock) / sizeof(T);
+  using Word = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+  constexpr std::int64_t kPerBlock = 16 / sizeof(T);
   const std::uint64_t seed = data_of<std::int64_t>(call.input(0))[0];
   const std::uint64_t number = data_of<std::int64_t>(call.input(0))[1];
-  generate<T>(call.outputs[0], 8, [&](std::int64_t first, std::int64_t count, T* values) {
-    for (std::int64_t i = 0; i < count; i += kPerBlock)
-      use(detail::philox(seed, number, (first + i) / kPerBlock), values + i);
+  generate<T>(call.outputs[0], 4, [&](std::int64_t first, std::int64_t count, T* values) {
+    const std::int64_t blocks = ceil_div(count, kPerBlock);
+    alignas(64) std::uint64_t bits[kChunk];
+    alignas(64) Word words[kChunk];
+    simd::arrays().philox(seed, number, first / kPerBlock, ceil_div(blocks, 16) * 16, bits);
+    static_assert(std::endian::native == std::endian::little);
+    std::memcpy(words, bits, blocks * 16);
+    use(words, blocks * kPerBlock, values);
   });
 }
 
-std::uint64_t wide_word(const PhiloxBlock& block, std::size_t i) {
-  return std::uint64_t{block[2 * i + 1]} << 32 | block[2 * i];
-}
-double unit_double(const PhiloxBlock& block, std::size_t i) {
-  return static_cast<double>(wide_word(block, i) >> 11) * 0x1p-53;
-}
-
-void uniform(const KernelCall& call) {
-  const DType dtype = call.outputs[0].dtype();
-  if (dtype == float64) {
-    draw<double>(call, [](const PhiloxBlock& block, double* values) {
-      for (std::size_t i = 0; i < 2; ++i) values[i] = unit_double(block, i);
-    });
-    return;
-  }
-  // No more bits than the dtype holds, so that nothing rounds up to 1.
-  int bits = 24;
-  if (is_half(dtype)) bits = dtype == float16 ? 11 : 8;
-  const float unit = std::ldexp(1.0F, -bits);
-  draw<float>(call, [=](const PhiloxBlock& block, float* values) {
-    for (std::size_t i = 0; i < 4; ++i) values[i] = static_cast<float>(block[i] >> (32 - bits)) * unit;
-  });
+// In [0, 1), from a word's highest bits.
+template <class T, class Word>
+T unit(Word word, int bits = std::numeric_limits<T>::digits) {
+  using Signed = std::make_signed_t<Word>;  // which converts in one instruction
+  return static_cast<T>(static_cast<Signed>(word >> (8 * sizeof(Word) - bits))) * (1 / static_cast<T>(Word{1} << bits));
 }
 
-// Box and Muller's transform, of two values in [0, 1).
 template <class T>
-void normal_pair(T u, T v, T* values) {
-  const T radius = std::sqrt(-2 * std::log(1 - u));
-  const T angle = 2 * std::numbers::pi_v<T> * v;
-  values[0] = radius * std::cos(angle);
-  values[1] = radius * std::sin(angle);
+void uniform(const KernelCall& call) {
+  // No more bits than the dtype holds, so that nothing rounds up to 1.
+  const DType dtype = call.outputs[0].dtype();
+  int bits = std::numeric_limits<T>::digits;
+  if (is_half(dtype)) bits = dtype == float16 ? 11 : 8;
+  draw<T>(call, [=](const auto* words, std::int64_t count, T* values) {
+#pragma omp simd
+    for (std::int64_t i = 0; i < count; ++i) values[i] = unit<T>(words[i], bits);
+  });
 }
 
+// Box and Muller's transform, of two uniform values to two normal ones.
+template <class T>
 void normal(const KernelCall& call) {
-  if (call.outputs[0].dtype() == float64) {
-    draw<double>(call, [](const PhiloxBlock& block, double* values) {
-      normal_pair(unit_double(block, 0), unit_double(block, 1), values);
-    });
-    return;
-  }
-  draw<float>(call, [](const PhiloxBlock& block, float* values) {
-    const auto unit = [&](std::size_t i) { return static_cast<float>(block[i] >> 8) * 0x1p-24F; };
-    for (const std::size_t i : {0, 2}) normal_pair(unit(i), unit(i + 1), values + i);
+  static const Loops* const loops[] = {&loops_of(find_op("log")), &loops_of(find_op("cos")), &loops_of(find_op("sin"))};
+  draw<T>(call, [](const auto* words, std::int64_t count, T* values) {
+    const std::int64_t pairs = count / 2;
+    alignas(64) T parts[3][kChunk / 2];
+#pragma omp simd
+    for (std::int64_t i = 0; i < pairs; ++i) {
+      parts[0][i] = 1 - unit<T>(words[2 * i]);
+      parts[1][i] = parts[2][i] = 2 * std::numbers::pi_v<T> * unit<T>(words[2 * i + 1]);
+    }
+    for (int i = 0; i < 3; ++i) {
+      const void* const in = parts[i];
+      (sizeof(T) == 4 ? loops[i]->float32 : loops[i]->float64)(parts[i], &in, pairs);
+    }
+#pragma omp simd
+    for (std::int64_t i = 0; i < pairs; ++i) {
+      const T radius = std::sqrt(-2 * parts[0][i]);
+      values[2 * i] = radius * parts[1][i];
+      values[2 * i + 1] = radius * parts[2][i];
+    }
   });
+}
+
+template <KernelFunction Float32, KernelFunction Float64>
+void by_result(const KernelCall& call) {
+  (call.outputs[0].dtype() == float64 ? Float64 : Float32)(call);
 }
 
 void integers(const KernelCall& call) {
   const std::uint64_t low = call.attrs[2].integer();
   const std::uint64_t range = call.attrs[3].integer() - low;
-  draw<std::int64_t>(call, [=](const PhiloxBlock& block, std::int64_t* values) {
-    for (std::size_t i = 0; i < 2; ++i) {
-      values[i] =
-          static_cast<std::int64_t>(low + static_cast<std::uint64_t>((__uint128_t{wide_word(block, i)} * range) >> 64));
-    }
+  draw<std::int64_t>(call, [=](const std::uint64_t* words, std::int64_t count, std::int64_t* values) {
+    for (std::int64_t i = 0; i < count; ++i)
+      values[i] = static_cast<std::int64_t>(low + static_cast<std::uint64_t>((__uint128_t{words[i]} * range) >> 64));
   });
 }
 
@@ -91,8 +99,8 @@ void integers(const KernelCall& call) {
 
 void register_random() {
   add_kernel("next_key", {.run = next_key});
-  add_kernel("rand", {.run = uniform});
-  add_kernel("randn", {.run = normal});
+  add_kernel("rand", {.run = by_result<uniform<float>, uniform<double>>});
+  add_kernel("randn", {.run = by_result<normal<float>, normal<double>>});
   add_kernel("randint", {.run = integers});
 }
 

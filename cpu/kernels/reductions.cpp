@@ -2,9 +2,14 @@
 // Short blocks are folded in the working type and their results in a wider one, so long sums stay accurate.
 #include <reel/core/internal/geometry.h>
 #include <reel/cpu/kernels/kernels.h>
+#include <reel/cpu/simd/arrays.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <limits>
+#include <optional>
+#include <utility>
 
 namespace reel::cpu {
 namespace {
@@ -15,7 +20,11 @@ template <class T>
 using Wide = std::conditional_t<std::is_integral_v<T>, T, std::conditional_t<sizeof(T) == 4, double, long double>>;
 
 constexpr std::int64_t kBlockRows = 64;
+constexpr std::int64_t kBlockLength = 4 * kChunk;  // which SIMD lanes share
+constexpr std::int64_t kFoldGrain = 2 * kGrain;    // as a fold writes next to nothing
 constexpr std::int64_t kSegments = 64;
+constexpr std::int64_t kColumnSegments = 8;
+constexpr std::int64_t kShortRow = 16;  // up to which a plain loop is the quickest
 
 struct Reduction {
   // With `logical`, the reduced axes stay in their own order, as positions need.
@@ -55,140 +64,264 @@ struct Reduction {
   std::int64_t inner = 1;
 };
 
-template <class T>
-T combine(Fold kind, T a, T b) {
-  if (kind != Fold::sum) return (kind == Fold::max ? a > b : a < b) || std::isnan(a) ? a : b;
-  if constexpr (std::is_integral_v<T>) {
+template <Fold Kind, class T>
+T combine(T a, T b) {
+  if constexpr (Kind != Fold::sum) {
+    return (Kind == Fold::max ? a > b : a < b) || std::isnan(a) ? a : b;
+  } else if constexpr (std::is_integral_v<T>) {
     return static_cast<T>(static_cast<std::uint64_t>(a) + b);
   } else {
     return a + b;
   }
 }
 
-template <class T>
-T fold(Fold kind, const T* x, std::int64_t count) {
-  if constexpr (std::is_integral_v<T>) {
-    T total = x[0];
-    for (std::int64_t i = 1; i < count; ++i) total = combine(kind, total, x[i]);
-    return total;
-  } else {
-    return simd::routines<T>().fold(kind, x, count);
-  }
+template <Fold Kind, class T>
+constexpr T neutral() {
+  using Limits = std::numeric_limits<T>;
+  if (Kind == Fold::sum) return 0;
+  if constexpr (Limits::has_infinity) return Kind == Fold::max ? -Limits::infinity() : Limits::infinity();
+  return Kind == Fold::max ? Limits::min() : Limits::max();
 }
 
 template <class T>
-void fold_rows(Fold kind, const T* x, std::int64_t rows, std::int64_t stride, std::int64_t columns, T* out) {
+const auto& folds() {
   if constexpr (std::is_integral_v<T>) {
-    std::copy_n(x, columns, out);
-    for (std::int64_t row = 1; row < rows; ++row) {
-      for (std::int64_t i = 0; i < columns; ++i) out[i] = combine(kind, out[i], x[row * stride + i]);
+    return simd::arrays();
+  } else {
+    return simd::routines<T>();
+  }
+}
+
+// With no branch that depends on the order of the values.
+template <Fold Kind, class T>
+T fold_few(const T* x, std::int64_t count) {
+  T total = x[0];
+  for (std::int64_t i = 1; i < count; ++i) {
+    if constexpr (Kind == Fold::sum) {
+      total = combine<Kind>(total, x[i]);
+    } else {
+      if (std::isnan(x[i])) [[unlikely]]
+        return x[i];
+      total = Kind == Fold::max ? std::max(total, x[i]) : std::min(total, x[i]);
     }
-  } else {
-    simd::routines<T>().fold_rows(kind, x, rows, stride, columns, out);
   }
+  return total;
 }
 
-template <class T>
+enum class Terms : std::uint8_t { plain, averaged, squared };
+
+template <Fold Kind, class T>
 class Reducer : Reduction {
  public:
-  Reducer(const KernelCall& call, Fold kind, bool averages)
+  Reducer(const KernelCall& call, Terms terms)
       : Reduction(call, false),
         input_(call.input(0), call.input(0).shape(), order),
         output_(address_of(call.outputs[0]), call.outputs[0].dtype(), call.input(0).shape(), out_strides, kept),
-        kind_(kind),
-        divisor_(averages ? length : 1) {}
+        terms_(terms),
+        flat_(terms == Terms::squared || input_.walk().strides[0][0] != 1 ? nullptr : input_.first_if<T>()) {}
 
+  // Few long rows or strips go in segments that their sizes fix, so that threads can share them.
   void run() const {
-    if (inner > 1) {
+    if (inner > 1 && length > 0) {
       const std::int64_t strips = ceil_div(inner, kChunk);
-      parallel_for(outer * strips, grain_for(length * std::min(inner, kChunk)),
+      const std::int64_t width = std::min(inner, ceil_div(inner, 32 * strips) * 32);
+      const bool in_segments =
+          outer * strips < kColumnSegments && length > kBlockRows && length * width >= 2 * kFoldGrain;
+      parallel_for(outer * strips, in_segments ? INT64_MAX : ceil_div(kFoldGrain, length * width),
                    [&](std::int64_t begin, std::int64_t end) {
-                     for (std::int64_t i = begin; i < end; ++i) reduce_columns(i / strips, i % strips * kChunk);
+                     for (std::int64_t i = begin; i < end; ++i) {
+                       const std::int64_t column = i % strips * width;
+                       reduce_strip({i / strips, column, std::min(width, inner - column)}, in_segments);
+                     }
                    });
-    } else if (outer < kSegments && length >= 4 * kGrain) {
+    } else if (outer < kSegments && length >= 2 * kFoldGrain) {
       for (std::int64_t row = 0; row < outer; ++row) reduce_long_row(row);
     } else {
-      parallel_for(outer, grain_for(length), [&](std::int64_t begin, std::int64_t end) { reduce_rows(begin, end); });
+      parallel_for(outer * inner, ceil_div(kFoldGrain, length + kShortRow),
+                   [&](std::int64_t begin, std::int64_t end) { reduce_rows(begin, end); });
     }
   }
 
  private:
-  T finished(Wide<T> total) const {
-    if constexpr (std::is_integral_v<T>) {
-      return total;
+  struct Strip {
+    std::int64_t slab;
+    std::int64_t column;
+    std::int64_t columns;
+  };
+
+  // Writes totals to the output, and may change them.
+  template <class Total>
+  void finish(Total* totals, std::int64_t first, std::int64_t count) const {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (terms_ == Terms::averaged) {
+        const auto divisor = static_cast<Total>(length);
+#pragma omp simd
+        for (std::int64_t i = 0; i < count; ++i) totals[i] /= divisor;
+      }
+    }
+    if constexpr (std::is_same_v<Total, T>) {
+      output_.copy_from(totals, dtype_of<T>(), first, count);
     } else {
-      return static_cast<T>(divisor_ == 1 ? total : total / static_cast<Wide<T>>(divisor_));
+      T results[kChunk];
+#pragma omp simd
+      for (std::int64_t i = 0; i < count; ++i) results[i] = static_cast<T>(totals[i]);
+      output_.copy_from(results, dtype_of<T>(), first, count);
     }
   }
 
+  // The terms of a range: where they lie if that is allowed and possible, and otherwise in `room`.
+  const T* read(std::int64_t first, std::int64_t count, T* room, bool anywhere = true) const {
+    const bool squares = terms_ == Terms::squared;
+    const T* x = anywhere || squares ? static_cast<const T*>(input_.direct(first, count, dtype_of<T>())) : nullptr;
+    if (x == nullptr) input_.copy_to(room, dtype_of<T>(), first, count);
+    if (x == nullptr) x = room;
+    if (!squares) return x;
+    static const Loops& multiply = loops_of(find_op("mul"));
+    const void* const in[] = {x, x};
+    (sizeof(T) == 4 ? multiply.float32 : multiply.float64)(room, in, count);
+    return room;
+  }
+
   Wide<T> fold_range(std::int64_t begin, std::int64_t end) const {
-    Buffer buffer;
-    Wide<T> total = 0;
-    for (std::int64_t first = begin; first < end; first += kChunk) {
-      const std::int64_t count = std::min(kChunk, end - first);
-      const Wide<T> part = fold(kind_, input_.read<T>(first, count, buffer), count);
-      total = first == begin ? part : combine(kind_, total, part);
+    Wide<T> total = neutral<Kind, Wide<T>>();
+    const auto add = [&](const T* x, std::int64_t count) {
+      total = combine<Kind, Wide<T>>(total, folds<T>().fold(Kind, x, count));
+    };
+    if (flat_ != nullptr && input_.walk().sizes[0] > kShortRow) {
+      input_.walk().for_each_run(begin, end - begin, [&](Walk<1>::Steps at, std::int64_t count) {
+        for (std::int64_t i = 0; i < count; i += kBlockLength)
+          add(flat_ + at[0] + i, std::min(kBlockLength, count - i));
+      });
+      return total;
+    }
+    alignas(64) T room[kBlockLength];
+    for (; begin < end; begin += kBlockLength) {
+      const std::int64_t count = std::min(kBlockLength, end - begin);
+      add(read(begin, count, room), count);
     }
     return total;
   }
 
   void reduce_rows(std::int64_t begin, std::int64_t end) const {
-    T results[kChunk];
+    // Rows that fit a block are read together, unless that would copy what can be used in place.
+    const bool lies_in_rows = flat_ != nullptr && input_.walk().rank > 1 && input_.walk().sizes[0] > kShortRow;
+    if (length > 0 && length <= kBlockLength && !lies_in_rows) {
+      alignas(64) T room[kBlockLength];
+      T totals[kChunk];
+      const std::int64_t block = std::min(kChunk, kBlockLength / length);
+      for (; begin < end; begin += kChunk) {
+        const std::int64_t count = std::min(kChunk, end - begin);
+        for (std::int64_t row = 0; row < count;) {
+          const std::int64_t stop = std::min(row + block, count);
+          const T* x = read((begin + row) * length, (stop - row) * length, room);
+          if (length <= kShortRow) {
+            for (; row < stop; ++row, x += length) totals[row] = fold_few<Kind>(x, length);
+          } else {
+            for (; row < stop; ++row, x += length) totals[row] = folds<T>().fold(Kind, x, length);
+          }
+        }
+        finish(totals, begin, count);
+      }
+      return;
+    }
+    Wide<T> totals[kChunk];
     for (; begin < end; begin += kChunk) {
       const std::int64_t count = std::min(kChunk, end - begin);
-      for (std::int64_t i = 0; i < count; ++i)
-        results[i] = finished(fold_range((begin + i) * length, (begin + i + 1) * length));
-      output_.copy_from(results, dtype_of<T>(), begin, count);
+      for (std::int64_t i = 0; i < count; ++i) totals[i] = fold_range((begin + i) * length, (begin + i + 1) * length);
+      finish(totals, begin, count);
     }
   }
 
-  // In segments that its length fixes, so that threads can share it.
   void reduce_long_row(std::int64_t row) const {
-    const std::int64_t size = ceil_div(length, kSegments * kChunk) * kChunk;
+    const std::int64_t size = ceil_div(length, kSegments * kBlockLength) * kBlockLength;
     const std::int64_t segments = ceil_div(length, size);
     Wide<T> parts[kSegments] = {};
-    parallel_for(segments, grain_for(size), [&](std::int64_t begin, std::int64_t end) {
+    parallel_for(segments, ceil_div(kFoldGrain, size), [&](std::int64_t begin, std::int64_t end) {
       for (std::int64_t i = begin; i < end; ++i)
         parts[i] = fold_range(row * length + i * size, row * length + std::min((i + 1) * size, length));
     });
-    for (std::int64_t i = 1; i < segments; ++i) parts[0] = combine(kind_, parts[0], parts[i]);
-    const T result = finished(parts[0]);
-    output_.copy_from(&result, dtype_of<T>(), row, 1);
+    for (std::int64_t i = 1; i < segments; ++i) parts[0] = combine<Kind>(parts[0], parts[i]);
+    finish(parts, row, 1);
   }
 
-  void reduce_columns(std::int64_t slab, std::int64_t column) const {
-    const std::int64_t columns = std::min(kChunk, inner - column);
-    const std::int64_t start = slab * length * inner;
-    const T* flat = static_cast<const T*>(input_.direct(start, length * inner, dtype_of<T>()));
-    const std::int64_t block = flat != nullptr ? kBlockRows : std::clamp<std::int64_t>(kChunk / inner, 1, kBlockRows);
-    Buffer buffer;
-    T parts[kChunk];
-    Wide<T> totals[kChunk];
-    if (length == 0) std::fill_n(totals, columns, 0);
-    for (std::int64_t row = 0; row < length; row += block) {
-      const std::int64_t rows = std::min(block, length - row);
-      const std::int64_t first = row * inner + column;
-      const T* x = flat != nullptr ? flat + first : input_.read<T>(start + first, (rows - 1) * inner + columns, buffer);
-      fold_rows(kind_, x, rows, inner, columns, parts);
-      for (std::int64_t i = 0; i < columns; ++i)
-        totals[i] = row == 0 ? parts[i] : combine<Wide<T>>(kind_, totals[i], parts[i]);
+  // The step between a slab's rows, if they can be used in place.
+  std::optional<std::int64_t> pitch() const {
+    const Walk<1>& walk = input_.walk();
+    if (flat_ == nullptr) return std::nullopt;
+    if (walk.sizes[0] % (length * inner) == 0) return inner;
+    if (walk.sizes[0] == inner && walk.sizes[1] % length == 0) return walk.strides[1][0];
+    return std::nullopt;
+  }
+
+  // Calls `use(parts, rows)` with the fold of each block of the rows from `begin` up to `end`.
+  template <class Use>
+  void fold_blocks(const Strip& strip, std::int64_t begin, std::int64_t end, const Use& use) const {
+    constexpr std::int64_t kRoom = 8 * kChunk;
+    const std::int64_t columns = strip.columns;
+    const std::int64_t start = strip.slab * length * inner + strip.column;
+    const std::optional<std::int64_t> step = pitch();
+    const T* top = step ? static_cast<const T*>(input_.direct(start, 1, dtype_of<T>())) : nullptr;
+    const std::int64_t block = step ? kBlockRows : std::min(kBlockRows, kRoom / columns);
+    alignas(64) T room[kRoom];
+    alignas(64) T parts[kChunk];
+    for (std::int64_t row = begin; row < end; row += block) {
+      const std::int64_t rows = std::min(block, end - row);
+      const T* x = room;
+      if (step) {
+        x = top + row * *step;
+      } else if (columns == inner) {
+        x = read(start + row * inner, rows * inner, room);
+      } else {
+        for (std::int64_t i = 0; i < rows; ++i) read(start + (row + i) * inner, columns, room + i * columns, false);
+      }
+      folds<T>().fold_rows(Kind, x, rows, step.value_or(columns), columns, parts);
+      use(parts, rows);
     }
-    for (std::int64_t i = 0; i < columns; ++i) parts[i] = finished(totals[i]);
-    output_.copy_from(parts, dtype_of<T>(), slab * inner + column, columns);
+  }
+
+  template <class Part>
+  static void add_columns(Wide<T>* totals, const Part* parts, std::int64_t columns) {
+#pragma omp simd
+    for (std::int64_t i = 0; i < columns; ++i) totals[i] = combine<Kind, Wide<T>>(totals[i], parts[i]);
+  }
+
+  void reduce_strip(const Strip& strip, bool in_segments) const {
+    const std::int64_t first = strip.slab * inner + strip.column;
+    const std::int64_t size = in_segments ? ceil_div(length, kColumnSegments * kBlockRows) * kBlockRows : length;
+    const std::int64_t segments = ceil_div(length, size);
+    alignas(64) Wide<T> totals[kColumnSegments][kChunk];
+    bool is_finished = false;
+    parallel_for(segments, 1, [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t i = begin; i < end; ++i) {
+        bool is_first = true;
+        fold_blocks(strip, i * size, std::min((i + 1) * size, length), [&](T* parts, std::int64_t rows) {
+          if (rows == length) {
+            finish(parts, first, strip.columns);
+            is_finished = true;
+            return;
+          }
+          if (std::exchange(is_first, false)) std::fill_n(totals[i], strip.columns, neutral<Kind, Wide<T>>());
+          add_columns(totals[i], parts, strip.columns);
+        });
+      }
+    });
+    if (is_finished) return;
+    for (std::int64_t i = 1; i < segments; ++i) add_columns(totals[0], totals[i], strip.columns);
+    finish(totals[0], first, strip.columns);
   }
 
   Elements input_;
   Elements output_;
-  Fold kind_;
-  std::int64_t divisor_;
+  Terms terms_;
+  const T* flat_;  // null unless the terms lie side by side in each run of the input
 };
 
-template <Fold Kind, bool Averages = false>
+template <Fold Kind, Terms Taken = Terms::plain>
 void reduce(const KernelCall& call) {
   switch (compute_type(call.input(0).dtype())) {
-    case float32: Reducer<float>(call, Kind, Averages).run(); break;
-    case float64: Reducer<double>(call, Kind, Averages).run(); break;
-    default: Reducer<std::int64_t>(call, Kind, Averages).run();
+    case float32: Reducer<Kind, float>(call, Taken).run(); break;
+    case float64: Reducer<Kind, double>(call, Taken).run(); break;
+    default: Reducer<Kind, std::int64_t>(call, Taken).run();
   }
 }
 
@@ -201,7 +334,7 @@ std::int64_t locate_in(const Elements& input, std::int64_t start, std::int64_t l
   for (std::int64_t first = 0; first < length; first += kChunk) {
     const std::int64_t count = std::min(kChunk, length - first);
     const T* x = input.read<T>(start + first, count, buffer);
-    const T extreme = fold(Kind, x, count);
+    const T extreme = folds<T>().fold(Kind, x, count);
     if (std::isnan(extreme)) return first + (std::find_if(x, x + count, [](T value) { return std::isnan(value); }) - x);
     if (position < 0 || (Kind == Fold::max ? extreme > best : extreme < best)) {
       best = extreme;
@@ -211,24 +344,76 @@ std::int64_t locate_in(const Elements& input, std::int64_t start, std::int64_t l
   return position;
 }
 
+// The same for up to kChunk neighbouring columns, in the order of memory. Only the winning block is searched.
+template <Fold Kind, class T>
+void locate_in_columns(const T* x, std::int64_t rows, std::int64_t stride, std::int64_t columns, std::int64_t* out) {
+  constexpr std::int64_t kRows = 8;
+  alignas(64) T best[kChunk];
+  alignas(64) T parts[kChunk];
+  std::fill_n(out, columns, 0);
+  for (std::int64_t row = 0; row < rows; row += kRows) {
+    folds<T>().fold_rows(Kind, x + row * stride, std::min(kRows, rows - row), stride, columns, row == 0 ? best : parts);
+    for (std::int64_t i = 0; row > 0 && i < columns; ++i) {
+      if ((Kind == Fold::max ? parts[i] <= best[i] : parts[i] >= best[i]) || std::isnan(best[i])) continue;
+      best[i] = parts[i];
+      out[i] = row;
+    }
+  }
+  for (std::int64_t i = 0; i < columns; ++i) {
+    while (x[out[i] * stride + i] != best[i] && !std::isnan(x[out[i] * stride + i])) ++out[i];
+  }
+}
+
+template <Fold Kind, class T>
+void locate_rows(const Elements& input, std::int64_t length, std::int64_t begin, std::int64_t end, std::int64_t* out) {
+  const Walk<1>& walk = input.walk();
+  if (const T* x = input.first_if<T>();
+      x != nullptr && length > kShortRow && walk.sizes[0] == length && walk.strides[1][0] == 1) {
+    const auto visit = [&](Walk<1>::Steps at, std::int64_t done, std::int64_t columns, std::int64_t /*length*/) {
+      for (std::int64_t i = 0; i < columns; i += kChunk) {
+        locate_in_columns<Kind>(x + at[0] + i, length, walk.strides[0][0], std::min(kChunk, columns - i),
+                                out + begin + done / length + i);
+      }
+    };
+    walk.for_each_plane(begin * length, (end - begin) * length, visit);
+    return;
+  }
+  if (length > kShortRow) {
+    for (std::int64_t row = begin; row < end; ++row) out[row] = locate_in<Kind, T>(input, row * length, length);
+    return;
+  }
+  Buffer buffer;
+  while (begin < end) {
+    const std::int64_t stop = std::min(begin + kChunk / length, end);
+    for (const T* x = input.read<T>(begin * length, (stop - begin) * length, buffer); begin < stop; x += length) {
+      const T extreme = fold_few<Kind>(x, length);
+      std::uint32_t hits = 0;
+      for (std::int64_t i = length - 1; i >= 0; --i)
+        hits = 2 * hits + ((Kind == Fold::max ? x[i] >= extreme : x[i] <= extreme) ? 1 : 0);
+      out[begin++] = std::isnan(extreme) ? std::find_if(x, x + length, [](T value) { return std::isnan(value); }) - x
+                                         : std::countr_zero(hits);
+    }
+  }
+}
+
 template <Fold Kind>
 void locate(const KernelCall& call) {
   const Tensor& x = call.input(0);
   const Reduction plan(call, true);
   const Elements input(x, x.shape(), plan.order);
-  auto* find = x.dtype() == float64 ? locate_in<Kind, double> : locate_in<Kind, float>;
-  if (!is_floating(x.dtype())) find = locate_in<Kind, std::int64_t>;
+  auto* find = x.dtype() == float64 ? locate_rows<Kind, double> : locate_rows<Kind, float>;
+  if (!is_floating(x.dtype())) find = locate_rows<Kind, std::int64_t>;
   auto* out = data_of<std::int64_t>(call.outputs[0]);
-  parallel_for(plan.outer, grain_for(plan.length), [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t row = begin; row < end; ++row) out[row] = find(input, row * plan.length, plan.length);
-  });
+  parallel_for(plan.outer, grain_for(plan.length),
+               [&](std::int64_t begin, std::int64_t end) { find(input, plan.length, begin, end, out); });
 }
 
 }  // namespace
 
 void register_reductions() {
   add_kernel("sum", {.run = reduce<Fold::sum>});
-  add_kernel("mean", {.run = reduce<Fold::sum, true>});
+  add_kernel("mean", {.run = reduce<Fold::sum, Terms::averaged>});
+  add_kernel("sum_of_squares", {.run = reduce<Fold::sum, Terms::squared>});
   add_kernel("amax", {.run = reduce<Fold::max>});
   add_kernel("amin", {.run = reduce<Fold::min>});
   add_kernel("argmax", {.run = locate<Fold::max>});

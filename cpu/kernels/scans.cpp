@@ -24,7 +24,8 @@ T step(T so_far, T factor, T x) {
 
 // Up to `Width` neighbouring columns.
 template <Scan Kind, std::int64_t Width, class T>
-void scan_strip(T* out, const T* factors, const T* x, std::int64_t length, std::int64_t inner, std::int64_t columns) {
+[[gnu::always_inline]] inline void scan_strip(T* out, const T* factors, const T* x, std::int64_t length,
+                                              std::int64_t inner, std::int64_t columns) {
   Running<Kind, T> running[Width];
   if (Width == 1) columns = 1;  // which keeps the value in a register
   for (std::int64_t i = 0; i < columns; ++i) running[i] = out[i] = x[i];
@@ -43,15 +44,22 @@ void scan_as(const KernelCall& call) {
   const std::int64_t length = x.size(axis);
   std::int64_t inner = 1;
   for (std::int64_t i = axis + 1; i < x.ndim(); ++i) inner *= x.size(i);
+  T* const out = data_of<T>(call.outputs[0]);
+  const T* const factors = data_of<T>(call.input(0));
+  const T* const terms = data_of<T>(x);
   const std::int64_t strips = ceil_div(inner, kChunk);
-  const auto run = inner == 1 ? scan_strip<Kind, 1, T> : scan_strip<Kind, kChunk, T>;
-  parallel_for(x.numel() / (length * inner) * strips, grain_for(length * std::min(inner, kChunk)),
+  parallel_for(x.numel() / (length * inner) * strips, grain_for(2 * length * std::min(inner, kChunk)),
                [&](std::int64_t begin, std::int64_t end) {
+                 if (inner == 1) {
+                   for (std::int64_t at = begin * length; at < end * length; at += length)
+                     scan_strip<Kind, 1>(out + at, factors + at, terms + at, length, 1, 1);
+                   return;
+                 }
                  for (std::int64_t i = begin; i < end; ++i) {
                    const std::int64_t column = i % strips * kChunk;
-                   const std::int64_t start = i / strips * length * inner + column;
-                   run(data_of<T>(call.outputs[0]) + start, data_of<T>(call.input(0)) + start, data_of<T>(x) + start,
-                       length, inner, std::min(kChunk, inner - column));
+                   const std::int64_t at = i / strips * length * inner + column;
+                   scan_strip<Kind, kChunk>(out + at, factors + at, terms + at, length, inner,
+                                            std::min(kChunk, inner - column));
                  }
                });
 }

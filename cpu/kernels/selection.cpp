@@ -1,6 +1,7 @@
 // Indexing by tensors. All positions are checked before anything is written.
 #include <reel/core/internal/geometry.h>
 #include <reel/cpu/kernels/kernels.h>
+#include <reel/cpu/simd/arrays.h>
 
 #include <algorithm>
 #include <cstring>
@@ -17,7 +18,6 @@ class Slices {
   Slices(const KernelCall& call, int first, const Tensor& x)
       : count(call.input(first).numel()), offsets_(static_cast<std::int64_t*>(call.scratch)), start_(address_of(x)) {
     const int indexed = call.inputs.size() - first;
-    std::fill_n(offsets_, count, 0);
     for (int axis = 0; axis < indexed; ++axis) add_offsets(call.input(first + axis), x, axis);
     for (int axis = indexed; axis < x.ndim(); ++axis) size *= x.size(axis);
   }
@@ -36,10 +36,11 @@ class Slices {
     for (std::int64_t first = 0; first < count; first += kChunk) {
       const std::int64_t length = std::min(kChunk, count - first);
       const std::int64_t* at = elements.read<std::int64_t>(first, length, buffer);
+      std::int64_t* offsets = offsets_ + first;
       for (std::int64_t i = 0; i < length; ++i) {
         if (at[i] < -limit || at[i] >= limit)
           fail<IndexError>("index ", at[i], " is out of range for an axis of size ", limit);
-        offsets_[first + i] += (at[i] < 0 ? at[i] + limit : at[i]) * stride;
+        offsets[i] = (axis == 0 ? 0 : offsets[i]) + (at[i] < 0 ? at[i] + limit : at[i]) * stride;
       }
     }
   }
@@ -48,12 +49,27 @@ class Slices {
   std::byte* start_;
 };
 
-// A constant size makes the common case one instruction.
-void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {
-  switch (bytes) {
-    case 4: std::memcpy(to, from, 4); break;
-    case 8: std::memcpy(to, from, 8); break;
-    default: std::memcpy(to, from, bytes);
+// As two moves of a constant size, which may overlap.
+template <std::size_t Size>
+void copy_ends(std::byte* to, const std::byte* from, std::size_t bytes) {
+  std::memcpy(to, from, Size);
+  std::memcpy(to + bytes - Size, from + bytes - Size, Size);
+}
+
+[[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {
+  if (bytes < 4 || bytes > 64) return simd::arrays().copy(to, from, static_cast<std::int64_t>(bytes));
+  if (bytes <= 8) return copy_ends<4>(to, from, bytes);
+  if (bytes <= 16) return copy_ends<8>(to, from, bytes);
+  if (bytes <= 32) return copy_ends<16>(to, from, bytes);
+  copy_ends<32>(to, from, bytes);
+}
+
+void take_flat(const Slices slices, std::byte* out, std::size_t bytes, std::int64_t begin, std::int64_t end) {
+  // The processor takes some lines to see that a long slice is being read, and so is told early.
+  const std::size_t ahead = bytes >= 1024 ? 512 : 0;
+  for (std::int64_t i = begin; i < end; ++i) {
+    for (std::size_t line = 0; line < ahead && i + 2 < end; line += 64) __builtin_prefetch(slices[i + 2] + line);
+    copy_bytes(out + i * bytes, slices[i], bytes);
   }
 }
 
@@ -64,30 +80,36 @@ void take(const KernelCall& call) {
   const bool flat = pattern.direct(0, slices.size, x.dtype()) != nullptr;
   const std::size_t bytes = slices.size * size_of(x.dtype());
   std::byte* out = address_of(call.outputs[0]);
-  parallel_for(slices.count, grain_for(slices.size), [&](std::int64_t begin, std::int64_t end) {
+  parallel_for(slices.count, grain_for(slices.size / 2 + 2), [&](std::int64_t begin, std::int64_t end) {
+    if (flat) return take_flat(slices, out, bytes, begin, end);
     Elements slice = pattern;
     for (std::int64_t i = begin; i < end; ++i) {
-      if (flat) {
-        copy_bytes(out + i * bytes, slices[i], bytes);
-      } else {
-        slice.move_to(slices[i]);
-        slice.copy_to(out + i * bytes, x.dtype(), 0, slices.size);
-      }
+      slice.move_to(slices[i]);
+      slice.copy_to(out + i * bytes, x.dtype(), 0, slices.size);
     }
   });
 }
 
+// Only those slices that begin from `low` up to `high`.
 template <class T>
-void add_slices(const Slices& slices, Elements& slice, const Tensor& values) {
-  if (slices.size == 1 && values.dtype() == dtype_of<T>()) {
+void add_slices(const Slices& slices, Elements slice, const Tensor& values, const std::byte* low,
+                const std::byte* high) {
+  if (values.dtype() == dtype_of<T>() && slice.direct(0, slices.size, values.dtype()) != nullptr) {
+    const std::int64_t size = slices.size;
     const T* term = data_of<T>(values);
-    for (std::int64_t i = 0; i < slices.count; ++i) *reinterpret_cast<T*>(slices[i]) += term[i];
+    for (std::int64_t i = 0; i < slices.count; ++i, term += size) {
+      if (slices[i] < low || slices[i] >= high) continue;
+      T* sum = reinterpret_cast<T*>(slices[i]);
+#pragma omp simd
+      for (std::int64_t j = 0; j < size; ++j) sum[j] += term[j];
+    }
     return;
   }
   const Elements terms(values);
   Buffer sum_buffer;
   Buffer term_buffer;
   for (std::int64_t i = 0; i < slices.count; ++i) {
+    if (slices[i] < low || slices[i] >= high) continue;
     slice.move_to(slices[i]);
     for (std::int64_t first = 0; first < slices.size; first += kChunk) {
       const std::int64_t count = std::min(kChunk, slices.size - first);
@@ -100,24 +122,34 @@ void add_slices(const Slices& slices, Elements& slice, const Tensor& values) {
   }
 }
 
-// On one thread, so that repeated positions are met in order.
+// A slice belongs to the thread in whose share of the output it begins, so repeated positions are met in order.
+void accumulate(const Slices& slices, const Elements& slice, const Tensor& out, const Tensor& values, bool is_shared) {
+  auto* add = out.dtype() == float64 ? add_slices<double> : add_slices<float>;
+  if (!is_floating(out.dtype())) add = add_slices<std::int64_t>;
+  const auto [lowest, highest] = detail::reach(out.shape(), out.strides());
+  const auto width = static_cast<std::int64_t>(size_of(out.dtype()));
+  const std::byte* first = address_of(out) + lowest * width;
+  const std::int64_t bytes = (highest - lowest + 1) * width;
+  parallel_for(Share::kWhole, is_shared ? grain_for(values.numel() / Share::kWhole) : Share::kWhole,
+               [&](std::int64_t begin, std::int64_t end) {
+                 const Share share{begin, end};
+                 add(slices, slice, values, first + share.first_of(bytes), first + share.end_of(bytes));
+               });
+}
+
 void put(const KernelCall& call) {
   const Tensor& out = call.outputs[0];
   const Tensor& values = call.input(1);
   const Slices slices(call, 2, out);
+  const bool is_shared = call.attrs[0].flag() && slices.size >= 32;
   if (address_of(out) != address_of(call.input(0))) {
-    const Ints order = detail::memory_order(out.impl());
-    copy_elements({out, out.shape(), order}, {call.input(0), out.shape(), order}, out.dtype(), out.numel());
+    // One thread that is to write all over the output had better have it in its own cache.
+    const Share all;
+    copy_into(out, out.shape(), out.strides(), 0, call.input(0),
+              !is_shared && values.numel() > out.numel() / 16 ? &all : nullptr);
   }
   Elements slice(out, out.shape(), axis_range(call.inputs.size() - 2, out.ndim()));
-  if (call.attrs[0].flag()) {
-    switch (compute_type(out.dtype())) {
-      case float32: add_slices<float>(slices, slice, values); break;
-      case float64: add_slices<double>(slices, slice, values); break;
-      default: add_slices<std::int64_t>(slices, slice, values);
-    }
-    return;
-  }
+  if (call.attrs[0].flag()) return accumulate(slices, slice, out, values, is_shared);
   const std::size_t bytes = slices.size * size_of(out.dtype());
   for (std::int64_t i = 0; i < slices.count; ++i) {
     if (slices.size == 1) {
@@ -133,17 +165,31 @@ void nonzero(const KernelCall& call) {
   const Tensor& mask = call.input(0);
   const auto* flags = data_of<std::uint8_t>(mask);
   const std::int64_t total = mask.numel();
-  const std::int64_t count = total - std::count(flags, flags + total, 0);
-  if (count != call.outputs[0].size(0))
-    fail<ValueError>("nonzero: there are ", count, " such elements, not ", call.outputs[0].size(0));
+  const std::int64_t wanted = call.outputs[0].size(0);
+  const int rank = mask.ndim();
+  const Dim* sizes = mask.shape().begin();
   auto* row = data_of<std::int64_t>(call.outputs[0]);
-  for (std::int64_t i = 0; i < total; ++i) {
-    if (flags[i] == 0) continue;
-    std::int64_t rest = i;
-    for (int axis = mask.ndim() - 1; axis > 0; rest /= mask.size(axis--)) row[axis] = rest % mask.size(axis);
-    row[0] = rest;
-    row += mask.ndim();
+  std::int64_t count = 0;
+  for (std::int64_t first = 0; first < total; first += kChunk) {
+    // With no branch on a flag, which could not be predicted.
+    std::int64_t hits[kChunk];
+    std::int64_t found = 0;
+    for (std::int64_t i = first, end = std::min(first + kChunk, total); i < end; ++i) {
+      hits[found] = i;
+      found += flags[i] != 0 ? 1 : 0;
+    }
+    if ((count += found) > wanted) continue;
+    for (std::int64_t i = 0; i < found; ++i, row += rank) {
+      std::uint64_t rest = hits[i];
+      for (int axis = rank - 1; axis > 0; --axis) {
+        const std::uint64_t size = sizes[axis].code();
+        row[axis] = static_cast<std::int64_t>(rest % size);
+        rest /= size;
+      }
+      row[0] = static_cast<std::int64_t>(rest);
+    }
   }
+  if (count != wanted) fail<ValueError>("nonzero: there are ", count, " such elements, not ", wanted);
 }
 
 }  // namespace

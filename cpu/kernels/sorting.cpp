@@ -1,5 +1,6 @@
 // Elements of every dtype become unsigned keys in the same order, so that one sort serves them all.
 #include <reel/cpu/kernels/kernels.h>
+#include <reel/cpu/simd/arrays.h>
 
 #include <algorithm>
 #include <array>
@@ -14,7 +15,7 @@ using Key = std::uint64_t;
 
 // Each thread works in one slot of the scratch.
 constexpr std::int64_t kMostSlots = 64;
-constexpr std::int64_t kLeastForRadix = 96;
+constexpr std::int64_t kMostByInsertion = 16;
 
 Key key_of(std::int64_t x) { return static_cast<Key>(x) ^ (Key{1} << 63); }
 
@@ -35,11 +36,16 @@ struct Entry {
   bool operator<(const Entry& other) const { return key != other.key ? key < other.key : position < other.position; }
 };
 
-// A byte at a time from the lowest, skipping those in which the keys agree. Returns the array that ends up sorted.
+// A byte at a time, skipping those in which the keys agree. The low bytes of long keys matter only among the few that
+// share the high ones, and so are left to the end. Returns the array that ends up sorted.
 Entry* radix_sort(Entry* entries, Entry* spare, std::int64_t count) {
   Key differing = 0;
   for (std::int64_t i = 1; i < count; ++i) differing |= entries[i].key ^ entries[0].key;
-  for (int shift = 0; shift < 64; shift += 8) {
+  const int top = std::bit_width(differing);
+  // A float64's first twelve bits, its sign and exponent, tell few keys apart.
+  const int enough = std::bit_width(static_cast<std::uint64_t>(count)) + (top == 64 ? 14 : 3);
+  const int lowest = top <= 32 ? 0 : std::max(top - static_cast<int>(ceil_div(enough, 8)) * 8, 0);
+  for (int shift = lowest; shift < top; shift += 8) {
     if ((differing >> shift & 0xff) == 0) continue;
     std::array<std::int64_t, 256> places = {};
     for (std::int64_t i = 0; i < count; ++i) ++places[entries[i].key >> shift & 0xff];
@@ -47,54 +53,120 @@ Entry* radix_sort(Entry* entries, Entry* spare, std::int64_t count) {
     for (std::int64_t i = 0; i < count; ++i) spare[places[entries[i].key >> shift & 0xff]++] = entries[i];
     std::swap(entries, spare);
   }
-  return entries;
-}
-
-// `entries` has room for twice `length`.
-const Entry* first_in_order(Entry* entries, std::int64_t length, std::int64_t wanted) {
-  if (wanted * 16 <= length) {
-    std::partial_sort(entries, entries + wanted, entries + length);
-  } else if (length < kLeastForRadix) {
-    std::sort(entries, entries + length);
-  } else {
-    return radix_sort(entries, entries + length, length);
+  for (std::int64_t first = 0, end = 1; lowest > 0 && first < count; first = end++) {
+    while (end < count && entries[end].key >> lowest == entries[first].key >> lowest) ++end;
+    if (end - first > 1 && !std::is_sorted(entries + first, entries + end)) std::sort(entries + first, entries + end);
   }
   return entries;
 }
 
+// One row of the input, and the positions of its first `wanted` elements in order.
 template <class T>
-void read_entries(Entry* entries, const Elements& x, std::int64_t start, std::int64_t length, Key inversion) {
-  Buffer buffer;
-  for (std::int64_t first = 0; first < length; first += kChunk) {
-    const std::int64_t count = std::min(kChunk, length - first);
-    const T* values = x.read<T>(start + first, count, buffer);
-    for (std::int64_t i = 0; i < count; ++i) entries[first + i] = {key_of(values[i]) ^ inversion, first + i};
+struct Row {
+  // Calls `visit(value, position)`.
+  template <class Visit>
+  void for_each(const Visit& visit) const {
+    Buffer buffer;
+    for (std::int64_t first = 0; first < length; first += kChunk) {
+      const std::int64_t count = std::min(kChunk, length - first);
+      const T* values = x.read<T>(start + first, count, buffer);
+      for (std::int64_t i = 0; i < count; ++i) visit(values[i], first + i);
+    }
   }
-}
+
+  Key key(T value) const { return descending ? ~key_of(value) : key_of(value); }
+
+  void order_by_rank() const {
+    using Signed = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
+    alignas(64) Signed keys[simd::kMostRanked];
+    alignas(64) Signed places[simd::kMostRanked];
+    std::fill_n(keys + (length - 1) / 16 * 16, 16, 0);  // the last vector's spare lanes
+    for_each(
+        [&](T value, std::int64_t i) { keys[i] = static_cast<Signed>(key(value) ^ Key{1} << (8 * sizeof(T) - 1)); });
+    std::get<simd::Rank<Signed>>(simd::arrays().rank)(keys, length, places);
+    for (std::int64_t i = 0; i < length; ++i) keys[places[i]] = static_cast<Signed>(i);
+    std::copy_n(keys, wanted, out);
+  }
+
+  // Most elements are passed over after one comparison with the last of the best so far.
+  void order_by_insertion() const {
+    Key keys[kMostByInsertion];
+    T values[kMostByInsertion];
+    T last = 0;
+    for_each([&, count = wanted, down = descending](T value, std::int64_t i) {
+      if (i >= count && (down ? value <= last : value >= last)) [[likely]]
+        return;
+      const Key own = key(value);
+      if (i >= count && own >= keys[count - 1]) return;
+      std::int64_t place = std::min(i, count - 1);
+      for (; place > 0 && own < keys[place - 1]; --place) {
+        keys[place] = keys[place - 1];
+        values[place] = values[place - 1];
+        out[place] = out[place - 1];
+      }
+      keys[place] = own;
+      values[place] = value;
+      out[place] = i;
+      last = values[std::min(i, count - 1)];
+    });
+  }
+
+  // `entries` has room for twice the length.
+  void order(Entry* entries) const {
+    if (wanted <= kMostByInsertion && wanted * 16 <= length) return order_by_insertion();
+    if (length <= simd::kMostRanked) return order_by_rank();
+    for_each([&](T value, std::int64_t i) { entries[i] = {key(value), i}; });
+    if (wanted * 16 <= length) {
+      std::partial_sort(entries, entries + wanted, entries + length);
+    } else {
+      entries = radix_sort(entries, entries + length, length);
+    }
+    for (std::int64_t i = 0; i < wanted; ++i) out[i] = entries[i].position;
+  }
+
+  const Elements& x;
+  std::int64_t start;
+  std::int64_t length;
+  std::int64_t wanted;
+  bool descending;
+  std::int64_t* out;
+};
 
 std::size_t entries_size(const Call& call) {
   const Tensor& x = call.input(0);
   return std::min(x.numel(), kMostSlots * x.size(-1)) * 2 * sizeof(Entry);
 }
 
-void argsort(const KernelCall& call) {
+template <class T>
+void argsort_as(const KernelCall& call) {
   const Tensor& x = call.input(0);
   const std::int64_t length = x.size(-1);
   const std::int64_t wanted = call.attrs[0].integer();
   const std::int64_t rows = x.numel() / length;
   const std::int64_t slots = std::min(rows, kMostSlots);
   const Elements elements(x);
-  auto* read = x.dtype() == float64 ? read_entries<double> : read_entries<float>;
-  if (!is_floating(x.dtype())) read = read_entries<std::int64_t>;
   parallel_for(slots, grain_for(8 * x.numel() / slots), [&](std::int64_t begin, std::int64_t end) {
     Entry* entries = static_cast<Entry*>(call.scratch) + begin * 2 * length;
-    for (std::int64_t row = rows * begin / slots; row < rows * end / slots; ++row) {
-      read(entries, elements, row * length, length, call.attrs[1].flag() ? ~Key{0} : 0);
-      const Entry* sorted = first_in_order(entries, length, wanted);
+    const std::int64_t stop = rows * end / slots;
+    for (std::int64_t row = rows * begin / slots; row < stop; ++row) {
       std::int64_t* out = data_of<std::int64_t>(call.outputs[0]) + row * wanted;
-      for (std::int64_t i = 0; i < wanted; ++i) out[i] = sorted[i].position;
+      Row<T>{elements, row * length, length, wanted, call.attrs[1].flag(), out}.order(entries);
     }
   });
+}
+
+void argsort(const KernelCall& call) {
+  if (!is_floating(call.input(0).dtype())) return argsort_as<std::int64_t>(call);
+  by_precision<argsort_as<float>, argsort_as<double>>(call);
+}
+
+// How many of the elements come first by `is_before`. Each step is a conditional move, and not a branch.
+template <class ElementAt, class IsBefore>
+std::int64_t count_before(std::int64_t length, const ElementAt& at, const IsBefore& is_before) {
+  if (length == 0) return 0;
+  std::int64_t low = 0;
+  for (; length > 1; length -= length / 2) low += length / 2 * (is_before(at(low + length / 2 - 1)) ? 1 : 0);
+  return low + (is_before(at(low)) ? 1 : 0);
 }
 
 template <class T>
@@ -102,29 +174,27 @@ void search(const KernelCall& call) {
   const Tensor& sorted = call.input(0);
   const Tensor& values = call.input(1);
   const std::int64_t length = sorted.size(-1);
-  const std::int64_t per_row = sorted.ndim() == 1 ? values.numel() : values.size(-1);
+  const std::int64_t per_row = sorted.ndim() == 1 ? 0 : values.size(-1);  // none if all share one row
   const bool right = call.attrs[0].flag();
   const Elements haystack(sorted);
   const Elements needles(values);
   const T* flat = sorted.dtype() == dtype_of<T>() && length > 0 ? data_of<T>(sorted) : nullptr;
-  generate<std::int64_t>(call.outputs[0], 16, [&](std::int64_t first, std::int64_t count, std::int64_t* places) {
+  generate<std::int64_t>(call.outputs[0], 32, [&](std::int64_t first, std::int64_t count, std::int64_t* places) {
     Buffer buffer;
     Buffer one;
     const T* wanted = needles.read<T>(first, count, buffer);
     for (std::int64_t i = 0; i < count; ++i) {
-      const std::int64_t start = (first + i) / per_row * length;
-      const Key key = key_of(wanted[i]);
-      std::int64_t low = 0;
-      for (std::int64_t high = length; low < high;) {
-        const std::int64_t middle = std::midpoint(low, high);
-        const Key met = key_of(flat != nullptr ? flat[start + middle] : *haystack.read<T>(start + middle, 1, one));
-        if (met < key || (right && met == key)) {
-          low = middle + 1;
-        } else {
-          high = middle;
-        }
+      const std::int64_t start = per_row == 0 ? 0 : (first + i) / per_row * length;
+      const T value = wanted[i];
+      if (flat == nullptr || std::isnan(value)) {
+        places[i] = count_before(
+            length, [&](std::int64_t at) { return key_of(*haystack.read<T>(start + at, 1, one)); },
+            [&, key = key_of(value)](Key met) { return met < key || (right && met == key); });
+        continue;
       }
-      places[i] = low;
+      const auto at = [&](std::int64_t position) { return flat[start + position]; };
+      places[i] = right ? count_before(length, at, [=](T met) { return met <= value; })
+                        : count_before(length, at, [=](T met) { return met < value; });
     }
   });
 }

@@ -13,47 +13,71 @@ HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-template <Fold Kind, class V>
-HWY_INLINE V combine(V a, V b) {
-  if constexpr (Kind == Fold::sum) return Add(a, b);
-  if constexpr (Kind == Fold::max) return maximum(a, b);
-  return minimum(a, b);
-}
+// NaN is noted apart from a maximum or minimum, which keeps it out of the chain that each step must wait for.
+template <Fold Kind, class T>
+struct Chain {
+  HWY_INLINE Chain() {}  // NOLINT(modernize-use-equals-default): g++ would compile an implicit one for the wrong target
+
+  HWY_INLINE void start(Vector<T> x) {
+    total = x;
+    nans = Zero(Tag<T>());
+    if constexpr (Kind != Fold::sum) nans = VecFromMask(Tag<T>(), IsNaN(x));
+  }
+
+  HWY_INLINE void add(Vector<T> x) {
+    if constexpr (Kind == Fold::sum) {
+      total = Add(total, x);
+    } else {
+      total = Kind == Fold::max ? Max(total, x) : Min(total, x);
+      nans = Or(nans, VecFromMask(Tag<T>(), IsNaN(x)));
+    }
+  }
+
+  HWY_INLINE Vector<T> result() const {
+    if constexpr (Kind == Fold::sum) return total;
+    return IfThenElse(MaskFromVec(nans), Set(Tag<T>(), std::numeric_limits<T>::quiet_NaN()), total);
+  }
+
+  Vector<T> total;
+  Vector<T> nans;
+};
 
 template <Fold Kind, class T>
 T fold_as(const T* x, std::int64_t count) {
   const Tag<T> d;
   constexpr std::int64_t kChains = 4;  // enough to hide the latency of an addition
   const Vector<T> neutral = Kind == Fold::sum ? Zero(d) : Set(d, x[0]);
-  Vector<T> chains[kChains] = {neutral, neutral, neutral, neutral};
+  Chain<Kind, T> chains[kChains];
+#pragma GCC unroll 4
+  for (Chain<Kind, T>& chain : chains) chain.start(neutral);
   std::int64_t i = 0;
   for (; i + kChains * kLanes<T> <= count; i += kChains * kLanes<T>) {
 #pragma GCC unroll 4
-    for (int c = 0; c < kChains; ++c) chains[c] = combine<Kind>(chains[c], LoadU(d, x + i + c * kLanes<T>));
+    for (int c = 0; c < kChains; ++c) chains[c].add(LoadU(d, x + i + c * kLanes<T>));
   }
-  Vector<T> all = combine<Kind>(combine<Kind>(chains[0], chains[1]), combine<Kind>(chains[2], chains[3]));
-  for (; i < count; i += kLanes<T>) {
-    all = combine<Kind>(all, IfThenElse(FirstN(d, count - i), load(x + i, count - i), neutral));
-  }
+  chains[0].add(chains[1].result());
+  chains[2].add(chains[3].result());
+  chains[0].add(chains[2].result());
+  for (; i < count; i += kLanes<T>) chains[0].add(IfThenElse(FirstN(d, count - i), load(x + i, count - i), neutral));
+  const Vector<T> all = chains[0].total;
   if constexpr (Kind == Fold::sum) return GetLane(SumOfLanes(d, all));
-  if (!AllFalse(d, IsNaN(all))) return std::numeric_limits<T>::quiet_NaN();
+  if (!AllFalse(d, MaskFromVec(chains[0].nans))) return std::numeric_limits<T>::quiet_NaN();
   return GetLane(Kind == Fold::max ? MaxOfLanes(d, all) : MinOfLanes(d, all));
 }
 
 // Folds `Width` vectors of columns, of which the last may be short.
 template <Fold Kind, int Width, class T>
 HWY_INLINE void fold_columns(const T* x, std::int64_t rows, std::int64_t stride, std::int64_t last, T* out) {
-  Vector<T> totals[Width];
+  Chain<Kind, T> totals[Width];
 #pragma GCC unroll 4
-  for (int v = 0; v < Width; ++v) totals[v] = load(x + v * kLanes<T>, v + 1 < Width ? kLanes<T> : last);
+  for (int v = 0; v < Width; ++v) totals[v].start(load(x + v * kLanes<T>, v + 1 < Width ? kLanes<T> : last));
   for (std::int64_t row = 1; row < rows; ++row) {
     x += stride;
 #pragma GCC unroll 4
-    for (int v = 0; v < Width; ++v)
-      totals[v] = combine<Kind>(totals[v], load(x + v * kLanes<T>, v + 1 < Width ? kLanes<T> : last));
+    for (int v = 0; v < Width; ++v) totals[v].add(load(x + v * kLanes<T>, v + 1 < Width ? kLanes<T> : last));
   }
 #pragma GCC unroll 4
-  for (int v = 0; v < Width; ++v) store(totals[v], out + v * kLanes<T>, v + 1 < Width ? kLanes<T> : last);
+  for (int v = 0; v < Width; ++v) store(totals[v].result(), out + v * kLanes<T>, v + 1 < Width ? kLanes<T> : last);
 }
 
 template <Fold Kind, class T>

@@ -1,5 +1,5 @@
 // The pointwise ops on floating-point arrays.
-#include <reel/cpu/simd/routines.h>
+#include <reel/cpu/simd/arrays.h>
 #include <reel/cpu/simd/targets.h>
 
 #include <algorithm>
@@ -90,6 +90,119 @@ HWY_INLINE V gelu_slope(V x) {
   return MulAdd(Mul(x, splat(x, std::numbers::inv_sqrtpi / std::numbers::sqrt2)), height, normal_share(x, height));
 }
 
+// Recomputes the lanes that are not `valid` with the C library.
+template <class V, class M>
+HWY_NOINLINE V repaired_pairs(V x, V y, V result, M valid, double (*exact)(double, double)) {
+  using T = TFromV<V>;
+  HWY_ALIGN T xs[kLanes<T>];
+  HWY_ALIGN T ys[kLanes<T>];
+  Store(x, Tag<T>(), xs);
+  Store(y, Tag<T>(), ys);
+  for (std::int64_t i = 0; i < kLanes<T>; ++i) xs[i] = static_cast<T>(exact(xs[i], ys[i]));
+  return IfThenElse(valid, result, Load(Tag<T>(), xs));
+}
+
+// A quotient that is small enough to be exact can only have been rounded up, and FMA leaves the exact rest.
+template <class V>
+HWY_INLINE V truncated_remainder(V a, V b) {
+  const V size = Abs(b);
+  const V quotient = Div(Abs(a), size);
+  const V rest = NegMulAdd(Trunc(quotient), size, Abs(a));
+  const V result = CopySign(IfThenElse(Lt(rest, splat(a, 0)), Add(rest, size), rest), a);
+  const double limit = HWY_NATIVE_FMA ? 1 / Limits<V>::epsilon() : 1;
+  const auto valid = And(Lt(quotient, splat(a, limit)), Le(size, splat(a, Limits<V>::max())));
+  return HWY_LIKELY(AllTrue(DFromV<V>(), valid)) ? result : repaired_pairs(a, b, result, valid, std::fmod);
+}
+
+template <class V>
+HWY_INLINE auto signs_differ(V rest, V b) {
+  return AndNot(is_zero(rest), Xor(Lt(rest, splat(b, 0)), Lt(b, splat(b, 0))));
+}
+
+template <class V>
+HWY_INLINE V floored_remainder(V a, V b) {
+  const V rest = truncated_remainder(a, b);
+  return IfThenElse(signs_differ(rest, b), Add(rest, b), rest);
+}
+
+// Rounding down a / b would miss where that has been rounded up to a whole number.
+template <class V>
+HWY_INLINE V floored_quotient(V a, V b) {
+  const V rest = truncated_remainder(a, b);
+  const V plain = Div(a, b);
+  const V quotient = Sub(Round(Div(Sub(a, rest), b)), truth(a, signs_differ(rest, b)));
+  return IfThenElse(is_zero(b), plain, IfThenElse(is_zero(quotient), CopySign(splat(a, 0), plain), quotient));
+}
+
+template <class V>
+HWY_INLINE V atan2(V y, V x) {
+  const V larger = maximum(Abs(x), Abs(y));
+  V angle = Atan(DFromV<V>(), Div(Min(Abs(x), Abs(y)), larger));
+  angle = IfThenElse(Gt(Abs(y), Abs(x)), Sub(splat(x, std::numbers::pi / 2), angle), angle);
+  angle = CopySign(IfThenElse(Lt(x, splat(x, 0)), Sub(splat(x, std::numbers::pi), angle), angle), y);
+  const auto valid = And(Gt(larger, splat(x, 0)), Le(larger, splat(x, Limits<V>::max())));
+  return HWY_LIKELY(AllTrue(DFromV<V>(), valid)) ? angle : repaired_pairs(y, x, angle, valid, std::atan2);
+}
+
+// Exact at powers of two, which have no bits outside the exponent.
+template <class V>
+HWY_INLINE V log2(V x) {
+  const V near = Mul(Log(DFromV<V>(), x), splat(x, std::numbers::log2e));
+  const V result = IfThenElse(Eq(And(x, splat(x, Limits<V>::infinity())), x), Round(near), near);
+  return within(x, Limits<V>::min(), Limits<V>::max(), result, std::log2);
+}
+
+template <class V>
+HWY_INLINE V clamp(V x, V low, V high) {
+  const V raised = IfThenElse(Le(x, low), low, x);
+  return IfThenElse(Ge(raised, high), high, raised);
+}
+
+template <class T, int Constant, class Function>
+void loop_with_constant(void* out, const void* const* in, std::int64_t count) {
+  const Vector<T> constant = Set(Tag<T>(), *static_cast<const T*>(in[Constant]));
+  const T* other = static_cast<const T*>(in[1 - Constant]);
+  for_each_vector<T>(count, [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
+    const Vector<T> x = load(other + i, length);
+    store(Constant == 0 ? Function()(constant, x) : Function()(x, constant), static_cast<T*>(out) + i, length);
+  });
+}
+
+template <class Function>
+ConstantLoops constant_loops(const char* op, Function /*function*/) {
+  return {op,
+          {loop_with_constant<float, 0, Function>, loop_with_constant<float, 1, Function>},
+          {loop_with_constant<double, 0, Function>, loop_with_constant<double, 1, Function>}};
+}
+
+template <class T>
+void complex_mul(void* out, const void* const* in, std::int64_t count) {
+  const T* a = static_cast<const T*>(in[0]);
+  const T* b = static_cast<const T*>(in[1]);
+#if HWY_TARGET == HWY_SCALAR
+  for (std::int64_t i = 0; i < count; i += 2) {
+    static_cast<T*>(out)[i] = a[i] * b[i] - a[i + 1] * b[i + 1];
+    static_cast<T*>(out)[i + 1] = a[i] * b[i + 1] + a[i + 1] * b[i];
+  }
+#else
+  for_each_vector<T>(count, [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
+    const Vector<T> x = load(a + i, length);
+    const Vector<T> y = load(b + i, length);
+    const Vector<T> by_real = Mul(DupEven(x), y);
+    const Vector<T> by_imaginary = Mul(DupOdd(x), Reverse2(Tag<T>(), y));
+    store(OddEven(Add(by_real, by_imaginary), Sub(by_real, by_imaginary)), static_cast<T*>(out) + i, length);
+  });
+#endif
+}
+
+#define REEL_WITH_CONSTANT(op, formula) constant_loops(op, [](auto x, auto y) REEL_LAMBDA { return formula; })
+
+void fill_forms(ArrayRoutines& table) {
+  table.with_constant = {REEL_WITH_CONSTANT("add", Add(x, y)), REEL_WITH_CONSTANT("sub", Sub(x, y)),
+                         REEL_WITH_CONSTANT("mul", Mul(x, y)), REEL_WITH_CONSTANT("div", Div(x, y))};
+  table.complex_mul = {"complex_mul", complex_mul<float>, complex_mul<double>};
+}
+
 #define REEL_UNARY(op, formula) loops<1>(op, [](auto x) REEL_LAMBDA { return formula; })
 #define REEL_BINARY(op, formula) loops<2>(op, [](auto x, auto y) REEL_LAMBDA { return formula; })
 
@@ -102,6 +215,7 @@ void fill(Table& table) {
       REEL_BINARY("pow", pow(x, y)),
       REEL_BINARY("maximum", maximum(x, y)),
       REEL_BINARY("minimum", minimum(x, y)),
+      loops<3>("clamp", [](auto x, auto low, auto high) REEL_LAMBDA { return clamp(x, low, high); }),
       REEL_UNARY("neg", Neg(x)),
       REEL_UNARY("abs", AndNot(SignBit(DFromV<decltype(x)>()), x)),
       REEL_UNARY("sign", Sub(truth(x, Gt(x, splat(x, 0))), truth(x, Lt(x, splat(x, 0))))),
@@ -110,6 +224,7 @@ void fill(Table& table) {
       REEL_UNARY("expm1", expm1(x)),
       REEL_UNARY("log", log(x)),
       REEL_UNARY("log1p", log1p(x)),
+      REEL_UNARY("log2", log2(x)),
       REEL_UNARY("sqrt", Sqrt(x)),
       REEL_UNARY("rsqrt", Div(splat(x, 1), Sqrt(x))),
       REEL_UNARY("sin", sin(x)),
@@ -119,6 +234,7 @@ void fill(Table& table) {
       REEL_UNARY("asin", within(x, -1, 1, Asin(DFromV<decltype(x)>(), x), std::asin)),
       REEL_UNARY("acos", within(x, -1, 1, Acos(DFromV<decltype(x)>(), x), std::acos)),
       REEL_UNARY("atan", within(x, -1e18, 1e18, Atan(DFromV<decltype(x)>(), x), std::atan)),
+      REEL_BINARY("atan2", atan2(x, y)),
       REEL_UNARY("sinh", within(x, -80, 80, Sinh(DFromV<decltype(x)>(), x), std::sinh)),
       REEL_UNARY("cosh", cosh(x)),
       REEL_UNARY("asinh", within(x, -1e18, 1e18, Asinh(DFromV<decltype(x)>(), x), std::asinh)),
@@ -129,9 +245,13 @@ void fill(Table& table) {
       REEL_UNARY("ceil", Ceil(x)),
       REEL_UNARY("round", Round(x)),
       REEL_UNARY("trunc", Trunc(x)),
+      REEL_BINARY("fmod", truncated_remainder(x, y)),
+      REEL_BINARY("remainder", floored_remainder(x, y)),
+      REEL_BINARY("floor_divide", floored_quotient(x, y)),
 
       REEL_UNARY("relu", relu(x)),
       REEL_BINARY("relu_backward", IfThenZeroElse(Le(y, splat(y, 0)), x)),
+      REEL_BINARY("leaky_relu", IfThenElse(Gt(x, splat(x, 0)), x, Mul(x, y))),
       REEL_UNARY("sigmoid", sigmoid(x)),
       REEL_BINARY("sigmoid_backward", Mul(x, Mul(y, Sub(splat(y, 1), y)))),
       REEL_UNARY("tanh", tanh(x)),
@@ -161,5 +281,7 @@ HWY_AFTER_NAMESPACE();
 namespace reel::cpu::simd {
 HWY_EXPORT(fill);
 void add_pointwise(Table& table) { HWY_DYNAMIC_DISPATCH(fill)(table); }
+HWY_EXPORT(fill_forms);
+void add_pointwise_forms(ArrayRoutines& table) { HWY_DYNAMIC_DISPATCH(fill_forms)(table); }
 }  // namespace reel::cpu::simd
 #endif

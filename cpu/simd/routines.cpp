@@ -2,6 +2,7 @@
 
 #include <reel/core/internal/environment.h>
 #include <reel/core/internal/log.h>
+#include <reel/cpu/simd/arrays.h>
 #include <reel/cpu/simd/targets.h>
 // After targets.h.
 #include <hwy/targets.h>
@@ -33,6 +34,7 @@ std::int64_t allowed_targets() {
 }  // namespace
 
 const Table* loaded = nullptr;
+const ArrayRoutines* loaded_arrays = nullptr;
 
 const Table& load() {
   auto* table = new Table{};
@@ -47,6 +49,9 @@ const Table& load() {
        {add_attention, add_cells, add_folds, add_integer_products, add_normalization, add_pointwise, add_pooling,
         add_products, add_quantized, add_softmax, add_sparse_products, add_thin_products, add_updates})
     add(*table);
+  auto* for_arrays = new ArrayRoutines{};
+  for (const auto add : {add_halves, add_integers, add_moves, add_philox, add_pointwise_forms}) add(*for_arrays);
+  loaded_arrays = for_arrays;
   hwy::GetChosenTarget().Update(hwy::SupportedTargets());
   loaded = table;
   return *table;

@@ -93,7 +93,10 @@ class Peers:
         files = [source]
         for file in files:
             for line in file.read_text().splitlines():
-                if line.startswith('#include "') and (header := (file.parent / line.split('"')[1]).resolve()) not in files:
+                if (
+                    line.startswith('#include "')
+                    and (header := (file.parent / line.split('"')[1]).resolve()) not in files
+                ):
                     files.append(header)
         compiler = subprocess.check_output([COMPILER[0], "--version"], text=True)
         inputs = [install_libtorch(self.prefix), compiler, *self.libtorch_flags(), *map(Path.read_text, files)]

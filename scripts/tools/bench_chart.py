@@ -34,7 +34,10 @@ def chart(part: Part) -> str:
     width, height = 2 * MARGIN + COLUMNS * PANEL_WIDTH, top + math.ceil(len(names) / COLUMNS) * panel_height
 
     bold = ' font-weight="bold"'
-    shapes = [f'<rect width="{width}" height="{height}" fill="#fff"/>', text(MARGIN, 26, title, f'{bold} font-size="16"')]
+    shapes = [
+        f'<rect width="{width}" height="{height}" fill="#fff"/>',
+        text(MARGIN, 26, title, f'{bold} font-size="16"'),
+    ]
     for i, side in enumerate(sides):
         label, colour = SERIES[side]
         shapes += [bar(MARGIN + i * 140, 40, BAR_PITCH - 4, colour), text(MARGIN + i * 140 + 20, 52, label)]

@@ -194,7 +194,10 @@ class Bench:
 
     def start_xor(self) -> Figures:
         self.compile_our_xor()
-        programs = {"reel": self.ours("xor"), "libtorch": [self.peers.on_libtorch(BENCHMARKS / "peer/libtorch_xor.cpp")]}
+        programs = {
+            "reel": self.ours("xor"),
+            "libtorch": [self.peers.on_libtorch(BENCHMARKS / "peer/libtorch_xor.cpp")],
+        }
         figures: Figures = {}
         for _ in range(self.rounds or 5):
             for side, command in programs.items():

@@ -148,7 +148,9 @@ def ops(part: Part, _avx2: bool) -> Iterator[Table]:
     table = Table(f"Single ops: speed-up over libtorch, by threads ({', '.join(map(str, counts))})", ["Op", *sizes])
     for name in names:
         row = [part.get(f"{name}:{size}") for size in sizes]
-        table.rows.append([name, *(", ".join(times(speed_up(each, n)) for n in counts) if each else "" for each in row)])
+        table.rows.append(
+            [name, *(", ".join(times(speed_up(each, n)) for n in counts) if each else "" for each in row)]
+        )
     yield table
     yield summary("Single ops: speed-up over libtorch", part, op_shortfalls, TARGETS["sweeps"]["ops"])
 

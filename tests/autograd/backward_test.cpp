@@ -1,5 +1,6 @@
 #include <reel/autograd/grad.h>
 #include <reel/core/core.h>
+#include <reel/core/dispatch.h>
 
 #include <cmath>
 #include <thread>
@@ -337,6 +338,20 @@ TEST(Threads, ShareARetainedGraph) {
   std::thread other(work);
   work();
   other.join();
+}
+
+TEST(Backward, MakesOneWholeGradientForManySlices) {
+  struct Counter : Observer {
+    void observe(const Call& call, const Outputs& /*outputs*/) override { wholes += call.op.name == "unslice" ? 1 : 0; }
+    int wholes = 0;
+  };
+  const Tensor x = leaf({{1, 2}, {3, 4}, {5, 6}});
+  const std::vector<Tensor> rows = unbind(x);
+  const Tensor y = sum(rows[0] * rows[1] + rows[2]) + sum(square(x.narrow(1, 1, 1)));
+  Counter counter;
+  y.backward();
+  EXPECT_EQ(counter.wholes, 1);
+  EXPECT_TRUE(identical(x.grad(), tensor({{3.0, 8.0}, {1.0, 10.0}, {1.0, 13.0}})));
 }
 
 TEST(Threads, ContinueAGraphThatAnotherRecorded) {

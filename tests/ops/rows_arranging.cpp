@@ -93,6 +93,7 @@ void add_repeats(Table& t) {
   };
   add(
       t, "repeat_interleave by counts", [](X x, P) { return repeat_interleave(x[0], x[1]); }, by_counts)
+      .covers({"require"})
       .shaped_by_values()
       .sample({in({2, 3}), positions({6}, 0, 4)})
       .sample({in({4}), positions({1}, 2, 4)})
@@ -115,6 +116,7 @@ Row& add_pad(Table& table, const std::string& name, PadMode mode, I (*source)(I 
   };
   return add(
              table, name, [=](X x, P widths) { return pad(x[0], widths, {mode, value}); }, reference)
+      .covers(mode == PadMode::constant ? Words{"pad"} : Words{})
       .sample({in({2, 4})}, {1, 2})
       .sample({in({1, 2, 3, 4})}, {3, 0, 1, 2})
       .sample({in({1, 2, 2, 3})}, {0, 0, 1, 1, 0, 1})
@@ -128,6 +130,7 @@ Row& add_pad(Table& table, const std::string& name, PadMode mode, I (*source)(I 
 void add_pads(Table& t) {
   add_pad(t, "pad", PadMode::constant, [](I i, I size) { return i < size ? i : -1; })
       .sample({in({2, 0})}, {1, 2})
+      .sample({in({3, 263, 171})}, {19, 1, 2, 0})
       .sample({in({2, 3})}, {-1, 5});
   add_pad(t, "pad reflecting", PadMode::reflect, [](I i, I size) { return i < size ? std::abs(i) : 2 * size - 2 - i; })
       .sample({in({2, 4})}, {-2, 3})
@@ -230,8 +233,12 @@ void add_matrices(Table& t) {
     };
     add(
         t, side == 1 ? "tril" : "triu", [=](X x, P p) { return (side == 1 ? tril : triu)(x[0], p[0]); }, kept)
+        .covers({"triangle"})
         .sample({in({3, 4})}, {0})
         .sample({in({2, 4, 3})}, {-1})
+        .sample({in({2, 3})}, {9})
+        .sample({in({2, 3})}, {-9})
+        .sample({in({3, 101, 271})}, {-20})
         .sample({in({3, 19})}, {2})
         .sample({in({0, 3})}, {0})
         .extreme({in({4, 4}).among({kNaN, kInf})}, {0})
@@ -305,6 +312,8 @@ void add_scattering(Table& t) {
         .sample({in({3, 4}), positions({5, 3}, -3, 3), in({6, 4})}, {0})
         .sample({in({2, 3, 2}), positions({2, 4, 2}, 0, 3), in({2, 4, 2})}, {-2})
         .sample({in({3, 4}), positions({3, 0}, 0, 4), in({3, 0})}, {1})
+        .sample({in({131, 140}), positions({129, 139}, -140, 140), in({129, 139})}, {1})
+        .sample({in({40, 600}), positions({31, 599}, 0, 40), in({31, 599})}, {0})
         .refuses<IndexError>({in({1, 4}), position({1, 1}, 4), in({1, 1})}, {1}, {"4"})
         .refuses<ShapeError>({in({3, 4}), positions({3}, 0, 3), in({3})}, {0}, {"scatter", "[3, 4]", "[3]"})
         .refuses<ShapeError>({in({3}), positions({3}, 0, 3), in({2})}, {0}, {"scatter", "[2]", "[3]"})
@@ -325,6 +334,7 @@ void add_scattering(Table& t) {
       .sample({in({3, 2}), positions({5}, -3, 3), in({5, 2})}, {0})
       .sample({in({2, 2, 3}), positions({4}, 0, 3).as(always<int32>), in({2, 2, 4})}, {-1})
       .sample({in({3, 2}), positions({0}, 0, 3), in({0, 2})}, {0})
+      .sample({in({131, 600}), positions({120}, -131, 131), in({120, 600})}, {0})
       .refuses<IndexError>({in({3}), position({1}, 3), in({1})}, {0}, {"3"})
       .refuses<ShapeError>({in({3, 2}), positions({4}, 0, 3), in({4, 3})}, {0}, {"index_add", "[4, 2]", "[4, 3]"});
 }
@@ -362,11 +372,11 @@ void add_masking(Table& t) {
   };
   add(
       t, "one_hot", [](X x, P classes) { return one_hot(x[0], classes[0]); }, encoded)
-      .covers({"require"})
       .on([](DType dtype) { return !is_floating(dtype); })
       .gives(always<int64>)
       .sample({in({2, 3}).over(0, 4, 1)}, {4})
       .sample({in({}).over(0, 4, 1)}, {300})
+      .sample({in({2100}).over(0, 33, 1)}, {33})
       .sample({in({0})}, {4})
       .refuses<IndexError>({exactly({2}, {3, 10})}, {10}, {"one_hot", "class 10", "10 classes"})
       .refuses<IndexError>({exactly({2}, {-1, 3})}, {10}, {"one_hot", "class -1"})
@@ -425,6 +435,16 @@ Row& add_interpolation(Table& table, const std::string& name, Interpolation mode
     if (mode != Interpolation::cubic)
       row.sample({in({2, 2, 9})}, {align, 2}).sample({in({1, 1, 2, 3, 2})}, {align, 0, 3, 2, 5});
   }
+  // The tape takes the decomposition, so only this form shows the op itself.
+  table.add(
+           name + " with no gradient", [=](X x, P p) { return function({x[0].detach()}, p); }, reference)
+      .covers({"resize_axis"})
+      .on(blends ? is_floating : any_dtype)
+      .without_gradient()
+      .sample({in({2, 3, 5, 4})}, {0, 0, 3, 7})
+      .sample({in({1, 17, 6, 20})}, {0, 0, 12, 32})
+      .sample({in({0, 2, 3, 3})}, {0, 8})
+      .sample({in({2, 3, 64, 64})}, {0, 8});
   if (!blends) row.within(kExact).refuses<ValueError>({in({1, 1, 3})}, {1, 8}, {"interpolate", "align_corners"});
   return row.on(blends ? is_floating : any_dtype)
       .sample({in({0, 2, 3, 3})}, {0, 8})

@@ -79,6 +79,8 @@ Row& binary(Table& table, const std::string& name, Tensor (*function)(T, T), dou
   pair({2, 0}, {2, 1});
   pair({2, 3, 5, 7}, {3, 1, 1});
   pair({5, 35}, {35});
+  pair({3, 1}, {2, 1, 601});
+  pair({200, 3}, {3});
   pair(kLarge, kLarge);
   pair({kLarge[0], 1}, kLarge);
   for (const std::int64_t length : {7, 8, 17, 257, 513}) pair({length}, {length});
@@ -281,6 +283,7 @@ void add_clamp_between(Table& table) {
   };
   table.add(
            "clamp between tensors", [](X x, P) { return clamp(x[0], x[1], x[2]); }, clamped)
+      .covers({})
       .within(kExact)
       .sample({in({3, 4}), in({4}), in({3, 1})})
       .sample({in({41}).tied(), in({41}).over(-2, 0, 1), in({41}).over(1, 3, 1)})
@@ -322,6 +325,7 @@ void add_pairs(Table& table) {
       .sample({in({3, 4}), in({3, 4})})
       .sample({in({2, 3, 6}), in({3, 2})})
       .sample({in({0, 2}), in({2})})
+      .sample({in({263, 270}), in({270})})
       .refuses<ShapeError>({in({3}), in({3})}, {}, {"complex_mul", "[3]", "even"})
       .refuses<ShapeError>({in({4}), in({6})}, {}, {"complex_mul", "[2]", "[3]"});
 }

@@ -58,6 +58,7 @@ Row& along_axes(Table& table, const std::string& name, Tensor (*function)(T, con
       .sample({in({2, 3, 2, 3, 2})}, {1, 1, -2})
       .sample({in({3, 5, 7, 9})}, {0, 0, 2, 3})
       .sample({in({8, 17, 23, 25})}, {0, 0, 2, 3})
+      .sample({in({2, 70, 530})}, {0, 1})
       .refuses<ShapeError>({in({2, 3})}, {0, 1, -1}, {"axis"});
 }
 
@@ -147,7 +148,11 @@ void add_composed(Table& t) {
            .gives(integers_to_float)
            .extreme({in({40, 2}).among({-kInf, -1000, 1000})}, {0, 1}),
       &composed(t, "count_nonzero", count_nonzero, nonzeros).gives(always<int64>),
-      &add_norm<4>(t, "norm").sample({in({3, 2}).among({0})}, {0, 1}),
+      &add_norm<4>(t, "norm")
+           .covers({"sum_of_squares"})
+           .sample({in({131, 600})}, {0, 0})
+           .sample({in({3, 2100})}, {0, 1})
+           .sample({in({3, 2}).among({0})}, {0, 1}),
       &add_norm<0>(t, "norm of order 0"),
       &add_norm<1>(t, "norm of order half"),
       &add_norm<2>(t, "norm of order 1"),

@@ -227,12 +227,14 @@ void add_gathering(Table& t) {
   };
   add(
       t, "index_select", [](X x, P p) { return index_select(x[0], p[0], x[1]); }, slices)
-      .covers({"take", "put"})
+      .covers({"index_select", "take", "put"})
       .sample({in({3, 4}), positions({5}, -3, 3)}, {0})
       .sample({in({2, 3, 2}), positions({4}, 0, 3).as(always<int32>)}, {1})
       .sample({in({9, 33}), positions({40}, 0, 33)}, {-1})
       .sample({in({3, 4}), positions({0}, 0, 3)}, {0})
       .sample({in({263, 271}), positions({300}, 0, 263)}, {0})
+      .sample({in({263, 271}), positions({300}, -271, 271)}, {1})
+      .sample({in({3, 9, 301}), positions({80}, 0, 9)}, {1})
       .refuses<IndexError>({in({3, 4}), position({1}, 7)}, {1}, {"7"})
       .refuses<IndexError>({in({3, 4}), position({1}, -4)}, {0}, {"-4"})
       .refuses<IndexError>({in({0, 4}), position({1}, 0)}, {0}, {"0"})
@@ -252,6 +254,7 @@ void add_gathering(Table& t) {
       .sample({in({2, 3, 4}), positions({2, 2, 4}, 0, 3)}, {-2})
       .sample({in({3, 4}), positions({3, 0}, 0, 4)}, {1})
       .sample({in({263, 271}), positions({263, 200}, 0, 271)}, {1})
+      .refuses<IndexError>({in({263, 271}), positions({263, 200}, -272, -271)}, {1}, {"-272", "271"})
       .refuses<IndexError>({in({1, 4}), position({1, 1}, 4)}, {1}, {"4"})
       .refuses<ShapeError>({in({3, 4}), positions({3}, 0, 3)}, {0}, {"gather", "[3, 4]", "[3]"})
       .refuses<ShapeError>({in({3, 4}), positions({4, 4}, 0, 3)}, {1}, {"gather", "[3, 4]", "[4, 4]"});

@@ -1,0 +1,203 @@
+// Copies with any strides, and the common conversions. The C library's own copy and fill use string instructions, which
+// some processors run several times more slowly than a loop.
+#include <reel/cpu/conversions.h>
+#include <reel/cpu/simd/arrays.h>
+#include <reel/cpu/simd/targets.h>
+
+#include <algorithm>
+#include <cstring>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "reel/cpu/simd/moves.cpp"
+#include <hwy/foreach_target.h>
+#include <reel/cpu/simd/vectors-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace reel::cpu::simd::HWY_NAMESPACE {
+namespace {
+
+// For rows that fill a vector, and a source whose step is 1, 0 or -1. A row's last vector overlaps the one before.
+template <int Step, class D, class T = TFromD<D>>
+void move_by_vectors(D d, const Plane& plane) {
+  constexpr std::int64_t kWidth = MaxLanes(D());
+  const Plane p = plane;
+  T* to = static_cast<T*>(p.to);
+  const T* from = static_cast<const T*>(p.from);
+  for (std::int64_t row = 0; row < p.rows; ++row, to += p.to_row, from += p.from_row) {
+    const auto first = Set(d, *from);
+    const auto move = [&](std::int64_t i) REEL_LAMBDA {
+      if constexpr (Step == 1) StoreU(LoadU(d, from + i), d, to + i);
+      if constexpr (Step == 0) StoreU(first, d, to + i);
+      if constexpr (Step == -1) StoreU(Reverse(d, LoadU(d, from - i - (kWidth - 1))), d, to + i);
+    };
+    std::int64_t i = 0;
+    if (p.columns >= 8 * kWidth) {  // long enough to repay aligning the stores
+      move(0);
+      i = kWidth - static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(to) / sizeof(T) % kWidth);
+      for (; i + 2 * kWidth < p.columns; i += 2 * kWidth) {
+        move(i);
+        move(i + kWidth);
+      }
+    }
+    for (; i + kWidth < p.columns; i += kWidth) move(i);
+    move(p.columns - kWidth);
+  }
+}
+
+template <int Step, class T>
+void move_rows(const Plane& p) {
+  if (p.columns >= kLanes<T>) return move_by_vectors<Step>(Tag<T>(), p);
+  move_by_vectors<Step>(CappedTag<T, 16 / sizeof(T)>(), p);
+}
+
+template <class T>
+void move_every_other(const Plane& p) {
+  const std::int64_t columns = p.columns;
+  for (std::int64_t row = 0; row < p.rows; ++row) {
+    T* to = static_cast<T*>(p.to) + row * p.to_row;
+    const T* from = static_cast<const T*>(p.from) + row * p.from_row;
+#pragma omp simd
+    for (std::int64_t i = 0; i < columns; ++i) to[i] = from[2 * i];
+  }
+}
+
+template <class T>
+void move_elements(const Plane& plane) {
+  const Plane p = plane;
+  for (std::int64_t row = 0; row < p.rows; ++row) {
+    T* to = static_cast<T*>(p.to) + row * p.to_row;
+    const T* from = static_cast<const T*>(p.from) + row * p.from_row;
+#pragma GCC unroll 4
+    for (std::int64_t i = 0; i < p.columns; ++i) to[i * p.to_column] = from[i * p.from_column];
+  }
+}
+
+#if HWY_TARGET != HWY_SCALAR
+// For at least four rows and columns, in squares of four. The last along each side overlaps the one before.
+void transpose(const Plane& plane) {
+  const Plane p = plane;
+  const Full128<std::uint32_t> d;
+  for (std::int64_t top = 0; top < p.rows; top += 4) {
+    const std::int64_t row = std::min(top, p.rows - 4);
+    for (std::int64_t left = 0; left < p.columns; left += 4) {
+      const std::int64_t column = std::min(left, p.columns - 4);
+      const std::uint32_t* from = static_cast<const std::uint32_t*>(p.from) + row + column * p.from_column;
+      std::uint32_t* to = static_cast<std::uint32_t*>(p.to) + row * p.to_row + column;
+      const auto first = LoadU(d, from);
+      const auto second = LoadU(d, from + p.from_column);
+      const auto third = LoadU(d, from + 2 * p.from_column);
+      const auto fourth = LoadU(d, from + 3 * p.from_column);
+      const auto store_two = [&](auto even, auto odd, std::uint32_t* at) REEL_LAMBDA {
+        StoreU(InterleaveLower(d, even, odd), d, at);
+        StoreU(InterleaveUpper(d, even, odd), d, at + p.to_row);
+      };
+      store_two(InterleaveLower(d, first, third), InterleaveLower(d, second, fourth), to);
+      store_two(InterleaveUpper(d, first, third), InterleaveUpper(d, second, fourth), to + 2 * p.to_row);
+    }
+  }
+}
+#endif
+
+// The longer side of a narrow tile goes innermost.
+template <class T>
+void move_tile(const Plane& p) {
+#if HWY_TARGET != HWY_SCALAR
+  if (sizeof(T) == 4 && p.to_column == 1 && p.from_row == 1 && std::min(p.rows, p.columns) >= 4) return transpose(p);
+#endif
+  const bool is_narrow = p.columns < 8 && p.rows > p.columns;
+  move_elements<T>(is_narrow ? Plane{p.to, p.from, p.columns, p.rows, p.to_column, p.to_row, p.from_column, p.from_row}
+                             : p);
+}
+
+template <class T>
+void move(const Plane& p) {
+  if (p.to_column == 1 && p.columns * sizeof(T) >= 16) {
+    if (p.from_column == 1) return move_rows<1, T>(p);
+    if (p.from_column == 0) return move_rows<0, T>(p);
+    if constexpr (sizeof(T) >= 4) {
+      if (p.from_column == -1) return move_rows<-1, T>(p);
+      if (p.from_column == 2 && p.columns > 2 * kLanes<T>) return move_every_other<T>(p);
+    }
+  }
+  // Tiles that stay in the first-level cache, whichever way each side runs.
+  const std::int64_t width = p.rows > 1 && (p.from_row == 1 || p.to_row == 1) ? 128 : p.columns;
+  const std::int64_t height = p.columns < 8 ? 256 : 32;
+  for (std::int64_t row = 0; row < p.rows; row += height) {
+    for (std::int64_t column = 0; column < p.columns; column += width) {
+      Plane tile = p;
+      tile.to = static_cast<T*>(p.to) + row * p.to_row + column * p.to_column;
+      tile.from = static_cast<const T*>(p.from) + row * p.from_row + column * p.from_column;
+      tile.rows = std::min(height, p.rows - row);
+      tile.columns = std::min(width, p.columns - column);
+      move_tile<T>(tile);
+    }
+  }
+}
+
+void copy(void* to, const void* from, std::int64_t bytes) {
+  if (bytes < 1024) {
+    std::memcpy(to, from, bytes);
+  } else {
+    move_rows<1, std::uint8_t>({to, from, 1, bytes, 0, 1, 0, 1});
+  }
+}
+
+template <class To, class From>
+void convert_flat(void* to, const void* from, std::int64_t count) {
+#pragma omp simd
+  for (std::int64_t i = 0; i < count; ++i) static_cast<To*>(to)[i] = convert<To>(static_cast<const From*>(from)[i]);
+}
+
+// By way of int32, which every target has an instruction for, wherever that holds the values.
+template <class To>
+void truncate_floats(void* to, const void* from, std::int64_t count) {
+  constexpr std::int64_t kBlock = 64;
+  const Tag<float> d;
+  To* out = static_cast<To*>(to);
+  const auto* in = static_cast<const float*>(from);
+  for (; count >= kBlock; count -= kBlock, in += kBlock, out += kBlock) {
+    auto fits = FirstN(d, kLanes<float>);
+#pragma GCC unroll 8
+    for (std::int64_t i = 0; i < kBlock; i += kLanes<float>)
+      fits = And(fits, Lt(Abs(LoadU(d, in + i)), Set(d, 0x1p31F)));
+    if (AllTrue(d, fits)) {
+#pragma omp simd
+      for (std::int64_t i = 0; i < kBlock; ++i) out[i] = static_cast<To>(static_cast<std::int32_t>(in[i]));
+    } else {
+      convert_flat<To, float>(out, in, kBlock);
+    }
+  }
+  convert_flat<To, float>(out, in, count);
+}
+
+void fill(ArrayRoutines& table) {
+  table.copy = copy;
+  table.move[0] = move<std::uint8_t>;
+  table.move[1] = move<std::uint16_t>;
+  table.move[2] = move<std::uint32_t>;
+  table.move[3] = move<std::uint64_t>;
+  const auto cell = [&](DType to, DType from) -> auto& {
+    return table.convert[static_cast<int>(to)][static_cast<int>(from)];
+  };
+  cell(float32, bool_) = convert_flat<float, Bool>;
+  cell(float32, uint8) = convert_flat<float, std::uint8_t>;
+  cell(float32, float64) = convert_flat<float, double>;
+  cell(float64, float32) = convert_flat<double, float>;
+  cell(bool_, float32) = convert_flat<Bool, float>;
+  cell(int64, bool_) = convert_flat<std::int64_t, Bool>;
+  cell(int64, int32) = convert_flat<std::int64_t, std::int32_t>;
+  cell(uint8, float32) = truncate_floats<std::uint8_t>;
+  cell(int32, float32) = truncate_floats<std::int32_t>;
+  cell(int64, float32) = truncate_floats<std::int64_t>;
+}
+
+}  // namespace
+}  // namespace reel::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace reel::cpu::simd {
+HWY_EXPORT(fill);
+void add_moves(ArrayRoutines& table) { HWY_DYNAMIC_DISPATCH(fill)(table); }
+}  // namespace reel::cpu::simd
+#endif
