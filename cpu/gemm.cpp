@@ -75,10 +75,15 @@ Method<T> dense_method(const Product<T>& p) {
   const auto k = static_cast<double>(p.k);
   const auto vectors = static_cast<double>(ceil_div(p.n, routines.lanes));  // idle lanes count
   if (p.m == 1 && p.b.columns.stride == 1 && p.k > 0 && !has_tables(p.a)) return {routines.multiply_row, k * vectors};
-  const double tiles = m * k * vectors * 0.55 + n * k * copy_cost(p.b) + 2 * m * n * copy_cost(p.c);
-  if (p.a.columns.stride == 1 && p.b.rows.stride == 1 && p.k > 0 && p.n <= 2 * routines.lanes) {
-    const auto rows = static_cast<double>(ceil_div(p.m, 4) * 4);
-    const double dots = rows * (static_cast<double>(ceil_div(p.k, routines.lanes)) * std::max(0.6 * n, 1.0) + 5 * n);
+  const bool is_transposed = p.a.rows.stride == 1 && p.a.columns.stride > 1;
+  const auto passes = static_cast<double>(1 + ceil_div(p.k, is_transposed ? 256 : 512));
+  const double tiles =
+      m * k * (vectors * 0.55 + (is_transposed ? 0.25 : 0)) + n * k * copy_cost(p.b) + passes * m * n * copy_cost(p.c);
+  if (p.a.columns.stride == 1 && p.b.rows.stride == 1 && p.k > 0 && !has_tables(p.a)) {
+    // For four columns at a time, which are quickest if they fit in L1 and meet three rows at once.
+    const double step = p.k * sizeof(T) > 6144 ? 3 : 2.2;
+    const double dots = static_cast<double>(ceil_div(p.n, 4)) *
+                        (static_cast<double>(ceil_div(p.k, routines.lanes)) * std::max(m * step, 4.0) + m * 10);
     if (dots < tiles) return {routines.multiply_by_dots, dots};
   }
   return {routines.multiply, tiles};
@@ -182,7 +187,7 @@ void gemm(const Product<T>& product) {
   consider(dense_method(other), other);
   consider(sparse_method(product, best.cost), product);
   consider(sparse_method(other, best.cost), other);
-  if (best.routine == simd::routines<T>().multiply && suits_blas(product)) {
+  if (best.routine != simd::routines<T>().multiply_sparse && suits_blas(product)) {
     multiply_with_blas(product);
   } else {
     run_in_parts(best.routine, *form);

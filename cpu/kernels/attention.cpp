@@ -51,27 +51,26 @@ class Head {
   }
 
   void backward() const {
-    for (std::int64_t key = 0; key < keys_; ++key) {
+    for (std::int64_t key = keys_seen(queries_); key < keys_; ++key) {
       std::fill_n(output(1, key).data, width_, 0);
       std::fill_n(output(2, key).data, value_width_, 0);
     }
-    for (std::int64_t first = 0; first < queries_; first += kBlockQueries) {
+    // The last block sees the most keys, so it comes first and sets their gradients.
+    for (std::int64_t first = (ceil_div(queries_, kBlockQueries) - 1) * kBlockQueries; first >= 0;
+         first -= kBlockQueries) {
       const simd::ScoreBlock<T> block = weigh(first);
       const Matrix<const T> grad = input(4, first);
       multiply({block.keys, block.queries, value_width_, input(2), transposed(grad), {spare_, {kBlockQueries}, {1}}});
       simd::routines<T>().attention_weights_backward(block, spare_);
       multiply({block.queries, width_, block.keys, transposed(by_key(spare_)), input(1), output(0, first)});
-      accumulate({block.keys, width_, block.queries, by_key(spare_), input(0, first), output(1)});
-      accumulate({block.keys, value_width_, block.queries, by_key(weights_), grad, output(2)});
+      const bool adds = first + block.queries < queries_;
+      multiply({block.keys, width_, block.queries, by_key(spare_), input(0, first), output(1), {}, false, adds});
+      multiply({block.keys, value_width_, block.queries, by_key(weights_), grad, output(2), {}, false, adds});
     }
   }
 
  private:
   static void multiply(const simd::Product<T>& product) { simd::routines<T>().multiply(product); }
-  static void accumulate(simd::Product<T> product) {
-    product.accumulate = true;
-    multiply(product);
-  }
   static Matrix<const T> by_key(const T* block) { return {block, {kBlockQueries}, {1}}; }
 
   // This head's [length, features], from a position on.
@@ -83,10 +82,15 @@ class Head {
   Matrix<const T> input(int i, std::int64_t first = 0) const { return rows_of<const T>(call_.input(i), first); }
   Matrix<T> output(int i, std::int64_t first = 0) const { return rows_of<T>(call_.outputs[i], first); }
 
+  // By so many of the first queries.
+  std::int64_t keys_seen(std::int64_t queries) const {
+    return call_.attrs[1].flag() || queries == 0 ? std::min(keys_, queries) : keys_;
+  }
+
   simd::ScoreBlock<T> weigh(std::int64_t first) const {
     const bool causal = call_.attrs[1].flag();
     const std::int64_t queries = std::min(kBlockQueries, queries_ - first);
-    const std::int64_t keys = causal ? std::min(keys_, first + queries) : keys_;
+    const std::int64_t keys = keys_seen(first + queries);
     multiply({keys, queries, width_, input(1), transposed(input(0, first)), {weights_, {kBlockQueries}, {1}}});
     const Tensor& mask = call_.input(3);
     if (mask.defined()) {

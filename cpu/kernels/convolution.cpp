@@ -5,6 +5,7 @@
 #include <reel/cpu/kernels/kernels.h>
 
 #include <algorithm>
+#include <optional>
 
 namespace reel::cpu {
 namespace {
@@ -18,19 +19,37 @@ simd::Window window_along(int axis, const Shape& x, const Shape& weight, Attrs a
 // The sizes of one convolution, and how it divides its scratch space.
 struct Plan {
   Plan(const Shape& x, const Shape& weight, Attrs attrs)
-      : down(window_along(2, x, weight, attrs)),
-        across(window_along(3, x, weight, attrs)),
-        images(x[0]),
-        channels(x[1]),
-        filters(weight[0]),
-        groups(attrs[3].integer()),
-        group_channels(weight[1]),
+      : Plan(window_along(2, x, weight, attrs), window_along(3, x, weight, attrs), x[0], x[1], weight[0],
+             attrs[3].integer()) {}
+
+  Plan(const simd::Window& rows, const simd::Window& columns, std::int64_t count, std::int64_t in, std::int64_t out,
+       std::int64_t parts)
+      : down(rows),
+        across(columns),
+        images(count),
+        channels(in),
+        filters(out),
+        groups(parts),
+        group_channels(channels / groups),
         group_filters(filters / groups),
         taps(down.size * across.size * group_channels),
         pixels(down.output * across.output),
         row_size(Dim(across.input + 2 * across.padding) * channels),
         image_size(Dim(down.input + 2 * down.padding) * row_size) {}
 
+  // With a stride of 1, the input's gradient is the convolution of the output's with the filters turned round. That has
+  // longer sums and no overlapping writes, but more pixels if the output is smaller than the input.
+  std::optional<Plan> turned() const {
+    const auto turn = [](const simd::Window& w) {
+      return simd::Window{w.output, w.input, w.size, 1, (w.size - 1) * w.dilation - w.padding, w.dilation};
+    };
+    if (down.stride != 1 || across.stride != 1 || turn(down).padding < 0 || turn(across).padding < 0 ||
+        3 * down.input * across.input > 4 * pixels)
+      return std::nullopt;
+    return Plan(turn(down), turn(across), images, filters, channels, groups);
+  }
+
+  bool is_depthwise() const { return groups > 1 && group_channels == 1 && group_filters == 1; }
   bool is_padded() const { return down.padding != 0 || across.padding != 0; }
   // The taps that lie side by side in the image: a row of the window, or else one cell's channels.
   std::int64_t run() const {
@@ -61,6 +80,10 @@ struct Plan {
       }
     }
     return static_cast<const std::int64_t*>(scratch);
+  }
+
+  simd::ChannelPatches patches(const std::int64_t* tables, std::int64_t first, std::int64_t count) const {
+    return {tables + first, count, tables + images * pixels, taps, channels, channels};
   }
 
   template <class T>
@@ -112,24 +135,50 @@ Plan forward_plan(const Call& call) { return {call.input(0).shape(), call.input(
 Plan input_plan(const Call& call) { return {call.attrs[4].shape(), call.input(1).shape(), call.attrs}; }
 Plan weight_plan(const Call& call) { return {call.input(1).shape(), call.attrs[4].shape(), call.attrs}; }
 
+// The weight has a row for each tap. The bias may be null.
 template <class T>
-void forward(const KernelCall& call) {
-  const Plan plan = forward_plan(call);
+void convolve(const Plan& plan, const KernelCall& call, const T* weight, const T* bias, bool relu) {
   const std::int64_t* pixels = plan.write_tables(call.scratch);
   const std::int64_t rows = plan.images * plan.pixels;
   const T* x = with_padding<T>(plan, call.input(0), call.scratch);
-  const FlushDenormals flush;
-  for (std::int64_t group = 0; group < plan.groups; ++group) {
+  T* out = data_of<T>(call.outputs[0]);
+  const auto product = [&](std::int64_t first, std::int64_t count, std::int64_t group) {
     const std::int64_t filter = group * plan.group_filters;
-    gemm<T>({.m = rows,
-             .n = plan.group_filters,
-             .k = plan.taps,
-             .a = {x + group * plan.group_channels, {.table = pixels}, {.table = pixels + rows}},
-             .b = {data_of<T>(call.input(1)) + filter, {plan.filters}, {1}},
-             .c = {data_of<T>(call.outputs[0]) + filter, {plan.filters}, {1}},
-             .bias = {call.input(2).defined() ? data_of<T>(call.input(2)) + filter : nullptr, {0}, {1}},
-             .relu = call.attrs[4].flag()});
+    return simd::Product<T>{.m = count,
+                            .n = plan.group_filters,
+                            .k = plan.taps,
+                            .a = {x + group * plan.group_channels, {.table = pixels + first}, {.table = pixels + rows}},
+                            .b = {weight + filter, {plan.filters}, {1}},
+                            .c = {out + first * plan.filters + filter, {plan.filters}, {1}},
+                            .bias = {bias != nullptr ? bias + filter : nullptr, {0}, {1}},
+                            .relu = relu};
+  };
+  const FlushDenormals flush;
+  if (plan.groups == 1) {
+    gemm(product(0, rows, 0));
+    return;
   }
+  // Groups share cache lines, so all take their turn on a band of pixels before the next band.
+  constexpr std::int64_t kBand = 192;
+  const std::int64_t work = std::max<std::int64_t>(kBand * plan.taps * plan.filters, 1);
+  parallel_for(ceil_div(rows, kBand), ceil_div(kProductGrain, work), [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t first = begin * kBand; first < end * kBand; first += kBand) {
+      const std::int64_t count = std::min(kBand, rows - first);
+      if (plan.is_depthwise()) {
+        simd::routines<T>().depthwise(plan.patches(pixels, first, count), x, weight, bias, relu,
+                                      out + first * plan.filters);
+        continue;
+      }
+      for (std::int64_t group = 0; group < plan.groups; ++group)
+        simd::routines<T>().multiply(product(first, count, group));
+    }
+  });
+}
+
+template <class T>
+void forward(const KernelCall& call) {
+  convolve(forward_plan(call), call, data_of<const T>(call.input(1)), data_if_any<T>(call.input(2)),
+           call.attrs[4].flag());
 }
 
 template <class T>
@@ -138,16 +187,31 @@ void weight_gradient(const KernelCall& call) {
   const std::int64_t* pixels = plan.write_tables(call.scratch);
   const std::int64_t rows = plan.images * plan.pixels;
   const T* x = with_padding<T>(plan, call.input(1), call.scratch);
+  const T* grad = data_of<T>(call.input(0));
+  T* out = data_of<T>(call.outputs[0]);
   const FlushDenormals flush;
-  for (std::int64_t group = 0; group < plan.groups; ++group) {
-    const std::int64_t filter = group * plan.group_filters;
-    gemm<T>({.m = plan.taps,
-             .n = plan.group_filters,
-             .k = rows,
-             .a = {x + group * plan.group_channels, {.table = pixels + rows, .run = plan.run()}, {.table = pixels}},
-             .b = {data_of<T>(call.input(0)) + filter, {plan.filters}, {1}},
-             .c = {data_of<T>(call.outputs[0]) + filter, {plan.filters}, {1}}});
-  }
+  // Threads share the groups if there are many, by whole cache lines of the result, and otherwise each product.
+  const std::int64_t share = plan.groups < 8 ? plan.groups : ceil_div(16, plan.group_filters);
+  const std::int64_t work = std::max<std::int64_t>(share * plan.group_filters * plan.taps * rows, 1);
+  parallel_for(ceil_div(plan.groups, share), ceil_div(kProductGrain, work), [&](std::int64_t begin, std::int64_t end) {
+    const std::int64_t first = begin * share;
+    const std::int64_t stop = std::min(end * share, plan.groups);
+    if (plan.is_depthwise()) {
+      simd::ChannelPatches patches = plan.patches(pixels, 0, rows);
+      patches.channels = stop - first;
+      simd::routines<T>().depthwise_weight_gradient(patches, grad + first, x + first, out + first);
+      return;
+    }
+    for (std::int64_t group = first; group < stop; ++group) {
+      const std::int64_t filter = group * plan.group_filters;
+      gemm<T>({.m = plan.taps,
+               .n = plan.group_filters,
+               .k = rows,
+               .a = {x + group * plan.group_channels, {.table = pixels + rows, .run = plan.run()}, {.table = pixels}},
+               .b = {grad + filter, {plan.filters}, {1}},
+               .c = {out + filter, {plan.filters}, {1}}});
+    }
+  });
 }
 
 // The dense routine needs flat rows in `c`.
@@ -163,43 +227,71 @@ void multiply_run_by_run(const simd::Product<T>& whole) {
   }
 }
 
+template <class T>
+void convolve_turned(const Plan& turned, const KernelCall& call) {
+  const Tensor& weight = call.input(1);
+  const Strides& strides = weight.strides();
+  T* last = data_of<T>(weight) + (weight.size(2) - 1) * strides[2] + (weight.size(3) - 1) * strides[3];
+  T* copy = turned.padded<T>(call.scratch) + turned.padded_size();
+  Elements(reinterpret_cast<std::byte*>(last), weight.dtype(),
+           {weight.size(2), weight.size(3), turned.group_channels, turned.groups, turned.group_filters},
+           {-strides[2], -strides[3], strides[0], turned.group_channels * strides[0], strides[1]}, axis_range(0, 5))
+      .copy_to(copy, weight.dtype(), 0, weight.numel());
+  convolve<T>(turned, call, copy, nullptr, false);
+}
+
+std::size_t input_scratch(const Call& call) {
+  const Plan plan = input_plan(call);
+  const auto size = [&](const Plan& of) { return of.scratch(call.input(0).dtype(), call.input(1).numel()); };
+  return std::max(size(plan), size(plan.turned().value_or(plan)));
+}
+
 // Each pixel adds its gradient times the weights to its own patch. Patches overlap, so the order of those additions
 // is fixed by working on batches of whole images that do not depend on the thread count.
 template <class T>
 void input_gradient(const KernelCall& call) {
   const Plan plan = input_plan(call);
-  const std::int64_t* pixels = plan.write_tables(call.scratch);
+  const auto* pixels = static_cast<const std::int64_t*>(call.scratch);
   const std::int64_t* taps = pixels + plan.images * plan.pixels;
+  const T* grad = data_of<T>(call.input(0));
   T* out = data_of<T>(call.outputs[0]);
   T* sums = plan.is_padded() ? plan.padded<T>(call.scratch) : out;
-
   const Tensor& weight = call.input(1);
-  T* by_filter = plan.padded<T>(call.scratch) + plan.padded_size();
-  Elements(weight, weight.shape(), {0, 2, 3, 1}).copy_to(by_filter, weight.dtype(), 0, weight.numel());
+  T* weight_copy = plan.padded<T>(call.scratch) + plan.padded_size();
 
   const auto product = [&](std::int64_t image, std::int64_t images, std::int64_t group) {
     const std::int64_t filter = group * plan.group_filters;
-    return simd::Product<T>{
-        .m = images * plan.pixels,
-        .n = plan.taps,
-        .k = plan.group_filters,
-        .a = {data_of<T>(call.input(0)) + image * plan.pixels * plan.filters + filter, {plan.filters}, {1}},
-        .b = {by_filter + filter * plan.taps, {plan.taps}, {1}},
-        .c = {sums + group * plan.group_channels,
-              {.table = pixels + image * plan.pixels},
-              {.table = taps, .run = plan.run()}},
-        .accumulate = true};
+    return simd::Product<T>{.m = images * plan.pixels,
+                            .n = plan.taps,
+                            .k = plan.group_filters,
+                            .a = {grad + image * plan.pixels * plan.filters + filter, {plan.filters}, {1}},
+                            .b = {weight_copy + filter * plan.taps, {plan.taps}, {1}},
+                            .c = {sums + group * plan.group_channels,
+                                  {.table = pixels + image * plan.pixels},
+                                  {.table = taps, .run = plan.run()}},
+                            .accumulate = true};
   };
   const FlushDenormals flush;
-  const bool sparse = is_sparse_enough(product(0, plan.images, 0));
+  const bool sparse = !plan.is_depthwise() && is_sparse_enough(product(0, plan.images, 0));
+  if (const std::optional<Plan> turned = plan.turned(); turned && !sparse && weight.numel() > 0) {
+    convolve_turned<T>(*turned, call);
+    return;
+  }
+  plan.write_tables(call.scratch);
+  Elements(weight, weight.shape(), plan.is_depthwise() ? Ints{2, 3, 1, 0} : Ints{0, 2, 3, 1})
+      .copy_to(weight_copy, weight.dtype(), 0, weight.numel());
   const std::int64_t batch = std::max<std::int64_t>(2 * simd::kSparseRows / plan.pixels, 1);
   const std::int64_t work = std::max<std::int64_t>(batch * plan.pixels * weight.numel(), 1);
   parallel_for(ceil_div(plan.images, batch), ceil_div(kProductGrain, work), [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t image = begin * batch; image < std::min(end * batch, plan.images); image += batch) {
       const std::int64_t images = std::min(batch, plan.images - image);
       std::fill_n(sums + image * plan.image_size, images * plan.image_size, 0);
-      for (std::int64_t group = 0; group < plan.groups; ++group) {
-        (sparse ? simd::routines<T>().multiply_sparse : multiply_run_by_run<T>)(product(image, images, group));
+      if (plan.is_depthwise()) {
+        simd::routines<T>().depthwise_input_gradient(plan.patches(pixels, image * plan.pixels, images * plan.pixels),
+                                                     grad + image * plan.pixels * plan.filters, weight_copy, sums);
+      } else {
+        for (std::int64_t group = 0; group < plan.groups; ++group)
+          (sparse ? simd::routines<T>().multiply_sparse : multiply_run_by_run<T>)(product(image, images, group));
       }
       for (std::int64_t i = image; i < image + images && plan.is_padded(); ++i) {
         plan.for_each_row(i, [&](std::int64_t to, std::int64_t from, std::int64_t length) {
@@ -218,13 +310,10 @@ void register_convolution() {
                         .scratch = [](const Call& call) { return forward_plan(call).scratch(call.input(0).dtype()); },
                         .layouts = {channels_last, filters_last, contiguous},
                         .widen_half = true});
-  add_kernel(
-      "conv2d_input_gradient",
-      {.run = by_precision<input_gradient<float>, input_gradient<double>>,
-       .scratch =
-           [](const Call& call) { return input_plan(call).scratch(call.input(0).dtype(), call.input(1).numel()); },
-       .layouts = {channels_last},
-       .widen_half = true});
+  add_kernel("conv2d_input_gradient", {.run = by_precision<input_gradient<float>, input_gradient<double>>,
+                                       .scratch = input_scratch,
+                                       .layouts = {channels_last},
+                                       .widen_half = true});
   add_kernel("conv2d_weight_gradient",
              {.run = by_precision<weight_gradient<float>, weight_gradient<double>>,
               .scratch = [](const Call& call) { return weight_plan(call).scratch(call.input(0).dtype()); },

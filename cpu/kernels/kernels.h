@@ -32,6 +32,7 @@ void register_scans();
 void register_selection();
 void register_softmax();
 void register_sorting();
+void register_standardization();
 void register_updates();
 
 inline void add_kernel(const char* op, const Kernel& kernel) { set_kernel(op, DeviceType::cpu, kernel); }

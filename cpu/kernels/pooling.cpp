@@ -60,9 +60,18 @@ void max_pool_backward(const KernelCall& call) {
   const Plan plan(call.outputs[0], call.input(0), call.attrs);
   const std::int64_t channels = plan.channels;
   const auto last_cell = static_cast<std::uint32_t>(plan.down.input * plan.across.input - 1);
+  const auto covers = [](const simd::Window& window) {
+    return window.size == window.stride && window.padding == 0 && window.output * window.size == window.input;
+  };
+  const auto tiled =
+      covers(plan.down) && covers(plan.across) && channels >= 4 ? simd::routines<T>().max_pool_backward : nullptr;
   plan.for_each_image([&](std::int64_t input, std::int64_t output) {
     T* image = data_of<T>(call.outputs[0]) + input;
     const T* grad = data_of<T>(call.input(0)) + output;
+    if (tiled != nullptr) {
+      tiled({plan.down, plan.across, channels, grad, data_of<std::int32_t>(call.input(1)) + output, image});
+      return;
+    }
     const auto* cell = data_of<std::uint32_t>(call.input(1)) + output;
     std::fill_n(image, plan.input_size, 0);
     for (const T* end = grad + plan.output_size; grad != end; grad += channels, cell += channels) {

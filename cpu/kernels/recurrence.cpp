@@ -10,10 +10,10 @@ namespace {
 
 using detail::Cell;
 
-// The most rows for which a product reads its right side in place, in whole tiles.
-constexpr std::int64_t kBandRows = 60;
+// So many samples' rows of one step stay in the cache.
+constexpr std::int64_t kBandRows = 48;
 
-// Rows an odd number of cache lines apart do not evict each other, so a product need not copy them at each step.
+// Rows an odd number of cache lines apart do not evict each other.
 constexpr std::int64_t spaced(std::int64_t width) { return (ceil_div(width, 16) | 1) * 16; }
 
 struct Sequence {
@@ -55,20 +55,13 @@ struct Sequence {
   const Tensor& lengths;
 };
 
-// A matrix that each step multiplies by. If there are several, it is first copied into spaced rows, padded with zeros.
+// The matrix that each step multiplies by, packed once for all of them; null if there is only one.
 template <class T>
-simd::Matrix<const T> for_every_step(const simd::Matrix<const T>& matrix, std::int64_t rows, std::int64_t columns,
-                                     std::int64_t steps, T* scratch) {
-  if (steps < 2) return matrix;
-  const std::int64_t stride = spaced(columns);
-  constexpr std::int64_t kStrip = 8;  // of columns, which may lie far apart
-  for (std::int64_t first = 0; first < stride; first += kStrip) {
-    for (std::int64_t i = 0; i < rows; ++i) {
-      for (std::int64_t j = first; j < first + kStrip; ++j)
-        scratch[i * stride + j] = j < columns ? matrix.data[i * matrix.rows.stride + j * matrix.columns.stride] : 0;
-    }
-  }
-  return {scratch, {stride}, {1}};
+const T* packed_for_every_step(const simd::Matrix<const T>& matrix, std::int64_t rows, std::int64_t columns,
+                               std::int64_t steps, T* scratch) {
+  if (steps < 2) return nullptr;
+  simd::routines<T>().pack_b(matrix, rows, columns, scratch);
+  return scratch;
 }
 
 template <class T>
@@ -85,8 +78,7 @@ void recurrence(const KernelCall& call) {
   const std::int64_t stride = spaced(s.gates);
   T* products = static_cast<T*>(call.scratch);
   const simd::Matrix<const T> transposed{data_of<T>(weight), {weight.strides()[1]}, {weight.strides()[0]}};
-  const simd::Matrix<const T> right =
-      for_every_step(transposed, s.units, s.gates, s.steps, products + s.samples * stride);
+  const T* packed = packed_for_every_step(transposed, s.units, s.gates, s.steps, products + s.samples * stride);
   const FlushDenormals flush;
   s.for_each_band([&](std::int64_t first, std::int64_t end) {
     for (std::int64_t turn = 0; turn < s.steps; ++turn) {
@@ -95,9 +87,10 @@ void recurrence(const KernelCall& call) {
                          .n = s.gates,
                          .k = s.units,
                          .a = {states + first * s.state, {s.state}, {1}},
-                         .b = right,
+                         .b = transposed,
                          .c = {products + first * stride, {stride}, {1}},
-                         .bias = {data_if_any<T>(call.input(2)), {0}, {1}}});
+                         .bias = {data_if_any<T>(call.input(2)), {0}, {1}},
+                         .packed_b = packed});
       for (std::int64_t i = first; i < end; ++i) {
         const simd::CellStep<T> step{.cell = s.cell,
                                      .units = s.units,
@@ -145,8 +138,8 @@ void recurrence_backward(const KernelCall& call) {
 
   T* copies = static_cast<T*>(call.scratch);
   const simd::Matrix<const T> as_given{data_of<T>(weight), {weight.strides()[0]}, {weight.strides()[1]}};
-  const simd::Matrix<const T> right =
-      for_every_step(as_given, s.gates, s.units, s.steps, copies + s.samples * spaced(s.units + s.saved));
+  const T* packed =
+      packed_for_every_step(as_given, s.gates, s.units, s.steps, copies + s.samples * spaced(s.units + s.saved));
   // Row (a, b) of one of the later inputs, which the dispatcher passes with any strides.
   const auto row_of = [&](int input, std::int64_t a, std::int64_t b, T* copy) -> const T* {
     const Tensor& x = call.input(input);
@@ -178,9 +171,10 @@ void recurrence_backward(const KernelCall& call) {
                          .n = s.units,
                          .k = s.gates,
                          .a = {product_grads + (t * s.samples + first) * s.gates, {s.gates}, {1}},
-                         .b = right,
+                         .b = as_given,
                          .c = {state_grads + first * s.state, {s.state}, {1}},
-                         .accumulate = true});
+                         .accumulate = true,
+                         .packed_b = packed});
     }
   });
 }

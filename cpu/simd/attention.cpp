@@ -26,50 +26,65 @@ HWY_INLINE Vector<T> sum_over_keys(std::int64_t keys, const Term& term) {
   return total;
 }
 
+// How many keys the queries in one vector see between them.
+template <class T>
+HWY_INLINE std::int64_t keys_seen(const ScoreBlock<T>& block, std::int64_t query) {
+  return std::min(block.keys, block.diagonal + query + kLanes<T>);
+}
+
+template <class T>
+HWY_INLINE void clear_unseen(const ScoreBlock<T>& block, std::int64_t query, T* values) {
+  for (std::int64_t key = keys_seen(block, query); key < block.keys; ++key)
+    StoreU(Zero(Tag<T>()), Tag<T>(), values + key * kBlockQueries + query);
+}
+
 template <class T>
 void attention_weights(const ScoreBlock<T>& given) {
   const ScoreBlock<T> block = given;
   const Tag<T> d;
   const Vector<T> scale = Set(d, block.scale);
   const Vector<T> lowest = Set(d, -std::numeric_limits<T>::infinity());
-  for (std::int64_t query = 0; query < block.queries; query += kLanes<T>) {
+  for_each_vector<T>(block.queries, [&](std::int64_t query, std::int64_t length) REEL_LAMBDA {
     T* const scores = block.scores + query;
+    const std::int64_t keys = keys_seen(block, query);
     Vector<T> greatest = lowest;
-    for (std::int64_t key = 0; key < block.keys; ++key) {
-      Vector<T> score = Mul(load(scores + key * kBlockQueries, block.queries - query), scale);
-      if (block.mask != nullptr)
-        score = Add(score, load(block.mask + key * kBlockQueries + query, block.queries - query));
+    for (std::int64_t key = 0; key < keys; ++key) {
+      Vector<T> score = Mul(load(scores + key * kBlockQueries, length), scale);
+      if (block.mask != nullptr) score = Add(score, load(block.mask + key * kBlockQueries + query, length));
       if (const std::int64_t hidden = key - block.diagonal - query; hidden > 0)
-        score = IfThenElse(FirstN(d, std::min(hidden, kLanes<T>)), lowest, score);
+        score = IfThenElse(FirstN(d, hidden), lowest, score);
       StoreU(score, d, scores + key * kBlockQueries);
       greatest = Max(greatest, score);  // NaN may or may not win, and reaches the sum either way
     }
     greatest = IfThenZeroElse(Eq(greatest, lowest), greatest);
-    const Vector<T> sum = sum_over_keys<T>(block.keys, [&](std::int64_t key) REEL_LAMBDA {
+    const Vector<T> sum = sum_over_keys<T>(keys, [&](std::int64_t key) REEL_LAMBDA {
       const Vector<T> term = exp_of_nonpositive(Sub(LoadU(d, scores + key * kBlockQueries), greatest));
       StoreU(term, d, scores + key * kBlockQueries);
       return term;
     });
     const Vector<T> inverse = IfThenZeroElse(Eq(sum, Zero(d)), Div(Set(d, 1), sum));
-    for (std::int64_t key = 0; key < block.keys; ++key)
+    for (std::int64_t key = 0; key < keys; ++key)
       StoreU(Mul(LoadU(d, scores + key * kBlockQueries), inverse), d, scores + key * kBlockQueries);
-  }
+    clear_unseen(block, query, block.scores);
+  });
 }
 
 template <class T>
 void attention_weights_backward(const ScoreBlock<T>& given, T* gradient) {
   const ScoreBlock<T> block = given;
   const Tag<T> d;
-  for (std::int64_t query = 0; query < block.queries; query += kLanes<T>) {
+  for_each_vector<T>(block.queries, [&](std::int64_t query, std::int64_t length) REEL_LAMBDA {
     const auto at = [&](const T* values, std::int64_t key)
-                        REEL_LAMBDA { return load(values + key * kBlockQueries + query, block.queries - query); };
+                        REEL_LAMBDA { return load(values + key * kBlockQueries + query, length); };
+    const std::int64_t keys = keys_seen(block, query);
     const Vector<T> mean = sum_over_keys<T>(
-        block.keys, [&](std::int64_t key) REEL_LAMBDA { return Mul(at(block.scores, key), at(gradient, key)); });
-    for (std::int64_t key = 0; key < block.keys; ++key) {
+        keys, [&](std::int64_t key) REEL_LAMBDA { return Mul(at(block.scores, key), at(gradient, key)); });
+    for (std::int64_t key = 0; key < keys; ++key) {
       const Vector<T> of_score = Mul(at(block.scores, key), Sub(at(gradient, key), mean));
       StoreU(Mul(of_score, Set(d, block.scale)), d, gradient + key * kBlockQueries + query);
     }
-  }
+    clear_unseen(block, query, gradient);
+  });
 }
 
 template <class T>

@@ -57,19 +57,33 @@ HWY_INLINE V exp(V x) {
       vanishes, within(rest, kIsFloat<V> ? -104 : -708, kIsFloat<V> ? 88 : 706, Exp(DFromV<V>(), rest), std::exp));
 }
 
-/// exp(x) for x <= 0 or NaN, in half the instructions. A float result that would be denormal is 0.
+/// exp(x) = power * (1 + rest * slope), for a float x from -87.3 to 0.
 template <class V>
-HWY_INLINE V exp_of_nonpositive(V x) {
-  if constexpr (kIsFloat<V>) {
-    // x = n log(2) + r. Adding `rounder` leaves n + 127 in the low bits, which a shift makes into 2^n.
+struct Exponential {
+  HWY_INLINE explicit Exponential(V x) {
+    // x = n log(2) + rest. Adding `rounder` leaves n + 127 in the low bits, which a shift makes into 2^n.
     const V rounder = splat(x, 0x1.8p23 + 127);
     const V shifted = MulAdd(x, splat(x, std::numbers::log2e), rounder);
     const V n = Sub(shifted, rounder);
     constexpr double kLn2High = 0x1.62ep-1;
-    const V r = NegMulAdd(n, splat(x, std::numbers::ln2 - kLn2High), NegMulAdd(n, splat(x, kLn2High), x));
-    const V power = BitCast(DFromV<V>(), ShiftLeft<23>(BitCast(RebindToUnsigned<DFromV<V>>(), shifted)));
-    constexpr float kTaylor[] = {1, 1, 1.F / 2, 1.F / 6, 1.F / 24, 1.F / 120, 1.F / 720, 1.F / 5040};
-    return IfThenZeroElse(Lt(x, splat(x, -87.3)), Mul(polynomial(r, kTaylor), power));
+    rest = NegMulAdd(n, splat(x, std::numbers::ln2 - kLn2High), NegMulAdd(n, splat(x, kLn2High), x));
+    power = BitCast(DFromV<V>(), ShiftLeft<23>(BitCast(RebindToUnsigned<DFromV<V>>(), shifted)));
+    // A minimax fit of expm1(rest) / rest, within 2e-8 of its value.
+    constexpr float kSlope[] = {1, 0.49999997F, 0.166665435F, 0.0416672006F, 0.00836658012F, 0.00138825097F};
+    slope = polynomial(rest, kSlope);
+  }
+
+  V power;
+  V rest;
+  V slope;
+};
+
+/// exp(x) for x <= 0 or NaN, in half the instructions. A float result that would be denormal is 0.
+template <class V>
+HWY_INLINE V exp_of_nonpositive(V x) {
+  if constexpr (kIsFloat<V>) {
+    const Exponential<V> parts(x);
+    return IfThenZeroElse(Lt(x, splat(x, -87.3)), Mul(MulAdd(parts.rest, parts.slope, splat(x, 1)), parts.power));
   } else {
     return exp(x);
   }
@@ -107,7 +121,15 @@ HWY_INLINE V cos(V x) {
 
 template <class V>
 HWY_INLINE V tanh(V x) {
-  return IfThenElse(IsNaN(x), x, Tanh(DFromV<V>(), x));
+  if constexpr (kIsFloat<V>) {
+    // tanh(|x|) = -e / (2 + e), where e = expm1(-2 |x|). It rounds to 1 long before the limit.
+    const V limit = splat(x, 20);
+    const Exponential<V> parts(Mul(IfThenElse(Gt(Abs(x), limit), limit, Abs(x)), splat(x, -2)));
+    const V e = MulAdd(Mul(parts.power, parts.rest), parts.slope, Sub(parts.power, splat(x, 1)));
+    return CopySign(Div(e, Add(e, splat(x, 2))), x);
+  } else {
+    return IfThenElse(IsNaN(x), x, Tanh(DFromV<V>(), x));
+  }
 }
 
 template <class V>

@@ -52,6 +52,7 @@ struct Product {
   Matrix<const T> bias = {};
   bool relu = false;
   bool accumulate = false;
+  const T* packed_b = nullptr;  ///< For `multiply` alone, and not to be cut along `n`: what `pack_b` made of `b`.
 };
 
 /// The sparse routine works on tiles of `c` that stay in L2: so many rows, and twice the columns if it has only half.
@@ -77,6 +78,17 @@ struct Window {
   }
 };
 
+/// Where a convolution's patches lie in a channels-last image: tap t of pixel p is at `pixels[p] + taps[t]`.
+/// Each channel has a filter of its own. Weights have a row for each tap, and results one for each pixel.
+struct ChannelPatches {
+  const std::int64_t* pixels;
+  std::int64_t pixel_count;
+  const std::int64_t* taps;
+  std::int64_t tap_count;
+  std::int64_t channels;  ///< To be worked on.
+  std::int64_t stride;    ///< Of those rows.
+};
+
 /// One row of the output of max pooling, channels last.
 template <class T>
 struct PoolRow {
@@ -87,6 +99,17 @@ struct PoolRow {
   Window across;
   T* maxima;
   std::int32_t* cells;
+};
+
+/// One image's gradient, for windows that lie side by side and cover it.
+template <class T>
+struct TiledPoolGradient {
+  Window down;
+  Window across;
+  std::int64_t channels;
+  const T* grad;
+  const std::int32_t* cells;
+  T* image;
 };
 
 /// One step of a recurrent cell for one sample. Each pointer is to blocks of `units`.
@@ -126,12 +149,26 @@ struct ScoreBlock {
 };
 
 template <class T>
-struct NormRow {
+struct NormRows {
   const T* x;
   const T* weight;  ///< May be null.
+  std::int64_t rows;
   std::int64_t length;
   bool centres;
   double eps;
+};
+
+/// An array as rows of `width`, of which the last may be short, with statistics for each column.
+inline constexpr int kStatistics = 5;  ///< The mean's estimate and rest, the scale, and the means of grad and grad y.
+inline constexpr int kMoments = 4;     ///< The sums of d, d d, grad and grad d, where d is x less the estimate.
+template <class T>
+struct NormColumns {
+  const T* x;
+  const T* grad;  ///< Null in the forward pass.
+  std::int64_t count;
+  std::int64_t width;
+  const T* statistics;
+  std::int64_t pitch;  ///< From one statistic or moment to the next: whole vectors.
 };
 
 struct SgdStep {
@@ -166,14 +203,24 @@ struct Routines {
 
   /// Tables may serve `a`, and the rows of a `c` whose rows are flat.
   void (*multiply)(const Product<T>& product);
-  /// For k > 0, with `a`'s rows and `b`'s columns flat.
+  /// For many products with one `b` and an `a` whose rows are flat. It fills `k` times `n` rounded up to whole vectors.
+  void (*pack_b)(const Matrix<const T>& b, std::int64_t k, std::int64_t n, T* packed);
+  /// For k > 0, with `a`'s rows and `b`'s columns flat, and no tables.
   void (*multiply_by_dots)(const Product<T>& product);
   /// For m = 1 and k > 0, with `b`'s rows flat and no tables.
   void (*multiply_row)(const Product<T>& product);
   /// For k > 0 and an `a` that is mostly zeros. Tables may serve both axes of `b`, and both of `c`.
   void (*multiply_sparse)(const Product<T>& product);
 
+  /// The bias may be null.
+  void (*depthwise)(const ChannelPatches& patches, const T* image, const T* weight, const T* bias, bool relu, T* out);
+  /// Adds to `image_grad`.
+  void (*depthwise_input_gradient)(const ChannelPatches& patches, const T* grad, const T* weight, T* image_grad);
+  void (*depthwise_weight_gradient)(const ChannelPatches& patches, const T* grad, const T* image, T* weight_grad);
+
   void (*max_pool)(const PoolRow<T>& row);
+  /// Null for float64.
+  void (*max_pool_backward)(const TiledPoolGradient<T>& pool);
 
   void (*cell)(const CellStep<T>& step);
   void (*cell_backward)(const CellGradient<T>& step);
@@ -184,9 +231,13 @@ struct Routines {
   void (*attention_weights_backward)(const ScoreBlock<T>& block, T* gradient);
 
   /// The bias may be null.
-  void (*normalize)(const NormRow<T>& row, const T* bias, T* out);
+  void (*normalize)(const NormRows<T>& rows, const T* bias, T* out);
   /// Adds to `weight_grad`, if there is a weight.
-  void (*normalize_backward)(const NormRow<T>& row, const T* grad, T* x_grad, T* weight_grad);
+  void (*normalize_backward)(const NormRows<T>& rows, const T* grad, T* x_grad, T* weight_grad);
+
+  void (*add_moments)(const NormColumns<T>& columns, double* sums);
+  /// Gives y, or the gradient of x if there is one of y. It may overwrite either input.
+  void (*standardize)(const NormColumns<T>& columns, T* out);
 
   void (*sgd)(const SgdStep& step, T* parameter, const T* gradient, T* velocity, std::int64_t count);
   void (*adam)(const AdamStep& step, T* parameter, const T* gradient, T* mean, T* mean_square, std::int64_t count);
@@ -233,6 +284,7 @@ const Routines<T>& routines() {
 // Each file adds its routines for the chosen target.
 void add_attention(Table& table);
 void add_cells(Table& table);
+void add_depthwise(Table& table);
 void add_folds(Table& table);
 void add_integer_products(Table& table);
 void add_normalization(Table& table);

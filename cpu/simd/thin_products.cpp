@@ -1,4 +1,4 @@
-// Products with a side too short to repay any copying: both operands are read where they lie.
+// Products whose sides are too short to repay any copying: both operands are read where they lie.
 #include <reel/cpu/simd/routines.h>
 #include <reel/cpu/simd/targets.h>
 
@@ -14,62 +14,77 @@ namespace reel::cpu::simd::HWY_NAMESPACE {
 namespace {
 
 constexpr std::int64_t kDepth = 512;  // terms in one running sum
-constexpr int kHeight = 4;
-constexpr int kWidest = 3;
+constexpr int kWidth = 4;
+constexpr int kHighest = 3;
+constexpr std::int64_t kColumns = 16 * kWidth;  // of the dot products that go out together
 
-// The dot products of kHeight rows of `a` with `Width` columns of `b`, which go to `totals`.
-template <int Width, class T>
-HWY_NOINLINE void dot_tile(const Product<T>& p, std::int64_t row, std::int64_t column, T* totals, std::int64_t stride) {
+// The dot products of rows of `a`, `Height` at a time, with kWidth columns of `b`, which stay in L1.
+template <int Height, class T>
+HWY_NOINLINE void dot_tiles(const Product<T>& p, const Tile& block, std::int64_t column, Lookahead& ahead, T* totals) {
   const Tag<T> d;
-  const T* a[kHeight];
-  const T* b[Width];
+  const T* b[kWidth];
 #pragma GCC unroll 4
-  for (int i = 0; i < kHeight; ++i) a[i] = p.a.data + p.a.rows[std::min(row + i, p.m - 1)];
+  for (int j = 0; j < kWidth; ++j) b[j] = p.b.data + std::min(column + j, p.n - 1) * p.b.columns.stride + block.column;
+  const std::int64_t depth = block.columns;
+  const std::int64_t whole = depth - depth % kLanes<T>;
+  for (std::int64_t row = block.row, end = row + block.rows; row < end; row += Height) {
+    ahead.advance();
+    const T* a[Height];
 #pragma GCC unroll 4
-  for (int j = 0; j < Width; ++j) b[j] = p.b.data + (column + j) * p.b.columns.stride;
-  for (std::int64_t first = 0; first < p.k; first += kDepth * kLanes<T>) {
-    Vector<T> sums[kHeight * Width];
+    for (int i = 0; i < Height; ++i) a[i] = p.a.data + (row + i) * p.a.rows.stride + block.column;
+    Vector<T> sums[Height * kWidth];
 #pragma GCC unroll 12
     for (Vector<T>& sum : sums) sum = Zero(d);
-    for_each_vector<T>(std::min(kDepth * kLanes<T>, p.k - first),
-                       [&](std::int64_t step, std::int64_t length) REEL_LAMBDA {
-                         Vector<T> right[Width];
+    const auto add = [&](std::int64_t step, std::int64_t length) REEL_LAMBDA {
+      Vector<T> left[Height];
 #pragma GCC unroll 4
-                         for (int j = 0; j < Width; ++j) right[j] = load(b[j] + first + step, length);
+      for (int i = 0; i < Height; ++i) left[i] = load(a[i] + step, length);
 #pragma GCC unroll 4
-                         for (int i = 0; i < kHeight; ++i) {
-                           const Vector<T> left = load(a[i] + first + step, length);
+      for (int j = 0; j < kWidth; ++j) {
+        const Vector<T> right = load(b[j] + step, length);
 #pragma GCC unroll 4
-                           for (int j = 0; j < Width; ++j)
-                             sums[i * Width + j] = MulAdd(left, right[j], sums[i * Width + j]);
-                         }
-                       });
-#pragma GCC unroll 12
-    for (int i = 0; i < kHeight * Width; ++i) {
-      T& total = totals[i / Width * stride + i % Width];
-      total = (first > 0 ? total : 0) + GetLane(SumOfLanes(d, sums[i]));
-    }
+        for (int i = 0; i < Height; ++i) sums[i * kWidth + j] = MulAdd(left[i], right, sums[i * kWidth + j]);
+      }
+    };
+    // The odd end comes first, while no sums take up registers.
+    if (whole < depth) add(whole, depth - whole);
+#pragma GCC unroll 2
+    for (std::int64_t step = 0; step != whole; step += kLanes<T>) add(step, kLanes<T>);
+#pragma GCC unroll 4
+    for (int i = 0; i < Height; ++i, totals += kColumns)
+      sum_lanes(sums[i * kWidth], sums[i * kWidth + 1], sums[i * kWidth + 2], sums[i * kWidth + 3], totals);
+  }
+}
+
+// One block of `a` times a few columns of `b`.
+template <class T>
+void dot_block(const Product<T>& p, const Tile& block, const Tile& tile, T* totals) {
+  const std::int64_t tiles = block.rows / kHighest;
+  const Tile most{block.row, tiles * kHighest, block.column, block.columns};
+  const Tile rest{block.row + most.rows, block.rows - most.rows, block.column, block.columns};
+  for (std::int64_t j = 0; j < tile.columns; j += kWidth) {
+    const std::int64_t column = tile.column + j;
+    Lookahead ahead;
+    if (const std::int64_t next = column + kWidth; next < p.n && tiles >= kWidth)
+      ahead = {p.b, {block.column, block.columns, next, std::min<std::int64_t>(kWidth, p.n - next)}, tiles};
+    if (most.rows > 0) dot_tiles<kHighest>(p, most, column, ahead, totals + j);
+    if (rest.rows == 2) dot_tiles<2>(p, rest, column, ahead, totals + most.rows * kColumns + j);
+    if (rest.rows == 1) dot_tiles<1>(p, rest, column, ahead, totals + most.rows * kColumns + j);
   }
 }
 
 template <class T>
 void multiply_by_dots(const Product<T>& p) {
-  constexpr std::int64_t kRows = 16 * kHeight;
-  constexpr std::int64_t kColumns = 4 * kWidest;
-  T totals[kRows][kColumns];
-  for (std::int64_t column = 0; column < p.n; column += kColumns) {
-    for (std::int64_t row = 0; row < p.m; row += kRows) {
+  constexpr std::int64_t kRows = 24 * kHighest;
+  constexpr std::int64_t kLongest = kDepth * kLanes<T>;
+  HWY_ALIGN T totals[kRows * kColumns];
+  for (std::int64_t row = 0; row < p.m; row += kRows) {
+    for (std::int64_t column = 0; column < p.n; column += kColumns) {
       const Tile tile{row, std::min(kRows, p.m - row), column, std::min(kColumns, p.n - column)};
-      for (std::int64_t i = 0; i < tile.rows; i += kHeight) {
-        for (std::int64_t j = 0; j < tile.columns; j += kWidest) {
-          switch (tile.columns - j) {
-            case 1: dot_tile<1>(p, row + i, column + j, &totals[i][j], kColumns); break;
-            case 2: dot_tile<2>(p, row + i, column + j, &totals[i][j], kColumns); break;
-            default: dot_tile<kWidest>(p, row + i, column + j, &totals[i][j], kColumns);
-          }
-        }
+      for (std::int64_t first = 0; first < p.k; first += kLongest) {
+        dot_block(p, {row, tile.rows, first, std::min(kLongest, p.k - first)}, tile, totals);
+        deliver(p, tile, {p.accumulate || first > 0, first + kLongest >= p.k}, totals, kColumns);
       }
-      deliver(p, tile, {p.accumulate, true}, &totals[0][0], kColumns);
     }
   }
 }
@@ -93,15 +108,15 @@ HWY_INLINE void add_rows(const T* a, std::int64_t a_stride, const T* b, std::int
 // Nothing of `b` is used twice, so all that counts is reading it in the order of memory.
 template <class T>
 void multiply_row(const Product<T>& p) {
-  constexpr std::int64_t kColumns = 2048;
+  constexpr std::int64_t kWidest = 2048;
   constexpr int kSteps = 4;
   constexpr std::int64_t kBlock = kSteps * kDepth;
-  HWY_ALIGN T sums[kColumns];
+  HWY_ALIGN T sums[kWidest];
   const T* const a = p.a.data;
   const std::int64_t a_stride = p.a.columns.stride;
   const std::int64_t b_stride = p.b.rows.stride;
-  for (std::int64_t column = 0; column < p.n; column += kColumns) {
-    const std::int64_t columns = std::min(kColumns, p.n - column);
+  for (std::int64_t column = 0; column < p.n; column += kWidest) {
+    const std::int64_t columns = std::min(kWidest, p.n - column);
     const T* const b = p.b.data + column;
     for (std::int64_t first = 0; first < p.k; first += kBlock) {
       for (std::int64_t j = 0; j < columns; j += kLanes<T>) Store(Zero(Tag<T>()), Tag<T>(), sums + j);

@@ -7,6 +7,7 @@
 #define REEL_SIMD_TILES
 #endif
 
+#include <reel/cpu/parallel.h>
 #include <reel/cpu/simd/routines.h>
 #include <reel/cpu/simd/vectors-inl.h>
 
@@ -92,6 +93,43 @@ struct Tile {
   std::int64_t columns;
 };
 
+/// Fetches a tile into the cache a little at a time, while other work goes on. One that is flat along neither axis is
+/// left alone.
+class Lookahead {
+ public:
+  Lookahead() = default;
+
+  /// It is done after so many turns.
+  template <class T>
+  Lookahead(const Matrix<const T>& matrix, const Tile& tile, std::int64_t turns) : turns_(turns) {
+    const bool by_rows = matrix.columns.stride == 1;
+    if (matrix.rows.table != nullptr || (!by_rows && matrix.rows.stride != 1) || tile.rows == 0 || tile.columns == 0)
+      return;
+    constexpr auto kSize = static_cast<std::int64_t>(sizeof(T));
+    first_ = reinterpret_cast<const char*>(matrix.data + matrix.rows[tile.row] + matrix.columns[tile.column]);
+    stride_ = (by_rows ? matrix.rows : matrix.columns).stride * kSize;
+    bytes_ = (by_rows ? tile.columns : tile.rows) * kSize;
+    runs_ = by_rows ? tile.rows : tile.columns;
+  }
+
+  HWY_INLINE void advance() {
+    if (done_ == runs_) return;
+    for (credit_ += runs_; credit_ > 0; credit_ -= turns_, ++done_) {
+      const char* run = first_ + done_ * stride_;
+      for (std::int64_t i = 0; i < bytes_; i += 64) __builtin_prefetch(run + i, 0, 2);
+    }
+  }
+
+ private:
+  const char* first_ = nullptr;
+  std::int64_t stride_ = 0;
+  std::int64_t bytes_ = 0;
+  std::int64_t runs_ = 0;
+  std::int64_t done_ = 0;
+  std::int64_t turns_ = 0;
+  std::int64_t credit_ = 0;
+};
+
 /// Copies a tile of `b` into aligned rows of `width` elements, a whole number of vectors, padded with zeros.
 template <class T>
 HWY_NOINLINE void pack(const Matrix<const T> b, const Tile tile, const std::int64_t width, T* const packed) {
@@ -157,6 +195,22 @@ HWY_INLINE void deliver_vector(Vector<T> value, T* out, std::int64_t length, boo
   store(rectified ? relu(value) : value, out, length);
 }
 
+/// Neighbouring patches of an image overlap, and a load that straddles two recent stores must wait for both. So the
+/// rows are taken far apart.
+template <class T>
+HWY_INLINE void add_to_rows(const T* sums, std::int64_t width, const Tile& tile, std::int64_t length, T* c, Axis rows) {
+  const std::int64_t gap = rows.table != nullptr ? 8 : 1;
+  for (std::int64_t phase = 0; phase < gap; ++phase) {
+    for (std::int64_t i = phase; i < tile.rows; i += gap) {
+      T* const out = c + rows[tile.row + i];
+      const T* const terms = sums + i * width;
+      for_each_vector<T>(length, [&](std::int64_t j, std::int64_t part) REEL_LAMBDA {
+        store(Add(load(terms + j, part), load(out + j, part)), out + j, part);
+      });
+    }
+  }
+}
+
 /// Writes sums, in rows `width` apart, to a tile of a `c` with any strides.
 template <class T>
 HWY_NOINLINE void deliver(const Product<T>& p, const Tile tile, const Delivery how, const T* const sums,
@@ -167,6 +221,10 @@ HWY_NOINLINE void deliver(const Product<T>& p, const Tile tile, const Delivery h
   if (has_flat_rows(p)) {
     for_each_run(c.columns, tile.column, tile.columns,
                  [&](std::int64_t done, std::int64_t offset, std::int64_t length) REEL_LAMBDA {
+                   if (how.adds && bias.data == nullptr && !rectified) {
+                     add_to_rows(sums + done, width, tile, length, c.data + offset, c.rows);
+                     return;
+                   }
                    for (std::int64_t i = 0; i < tile.rows; ++i) {
                      T* out = c.data + c.rows[tile.row + i] + offset;
                      for_each_vector<T>(length, [&](std::int64_t j, std::int64_t part) REEL_LAMBDA {

@@ -83,6 +83,31 @@ HWY_INLINE void for_each_vector(std::int64_t count, const Body& body) {
   if (i < count) body(i, count - i);
 }
 
+/// Sets `totals` to the sums of the lanes of four vectors, in far fewer steps than one by one.
+template <class T>
+HWY_INLINE void sum_lanes(Vector<T> a, Vector<T> b, Vector<T> c, Vector<T> e, T* totals) {
+  const Tag<T> d;
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (sizeof(T) == 4) {
+    const auto merged = [&](Vector<T> x, Vector<T> y)
+                            REEL_LAMBDA { return Add(InterleaveLower(d, x, y), InterleaveUpper(d, x, y)); };
+    const auto halved = [](auto v) REEL_LAMBDA {
+      if constexpr (MaxLanes(DFromV<decltype(v)>()) > 4) {
+        return Add(LowerHalf(v), UpperHalf(Half<DFromV<decltype(v)>>(), v));
+      } else {
+        return v;
+      }
+    };
+    StoreU(halved(halved(merged(merged(a, c), merged(b, e)))), Full128<T>(), totals);
+    return;
+  }
+#endif
+  totals[0] = GetLane(SumOfLanes(d, a));
+  totals[1] = GetLane(SumOfLanes(d, b));
+  totals[2] = GetLane(SumOfLanes(d, c));
+  totals[3] = GetLane(SumOfLanes(d, e));
+}
+
 // The processors' own max and min disagree about NaN. In these, it wins.
 template <class V>
 HWY_INLINE V maximum(V a, V b) {

@@ -1,5 +1,6 @@
 #include <reel/nn/layers/sequential.h>
 
+#include <reel/core/grad_mode.h>
 #include <reel/core/internal/fail.h>
 #include <reel/nn/internal/blueprint.h>
 #include <reel/nn/internal/run.h>
@@ -8,6 +9,7 @@
 #include <reel/nn/layers/convolution.h>
 #include <reel/nn/layers/dense.h>
 #include <reel/nn/layers/graph_convolution.h>
+#include <reel/nn/layers/pooling.h>
 #include <reel/nn/layers/recurrent.h>
 #include <reel/nn/layers/residual.h>
 
@@ -19,6 +21,13 @@ namespace reel::nn {
 using detail::Run;
 
 namespace {
+
+// A ReLU gives the same values and gradients after a max pool as before it, and its gradient then has far fewer cells
+// to pass over. On a GPU that would not repay one more launch.
+bool may_pool_first(const Layer& after_relu, const Tensor& x) {
+  return x.defined() && x.ndim() == 4 && typeid(after_relu) == typeid(MaxPool2D) && x.device().is_cpu() &&
+         is_grad_enabled();
+}
 
 template <class... Kinds>
 bool is_one_of(const Layer& layer) {
@@ -113,7 +122,10 @@ Tensor Sequential::run_steps(std::size_t first, std::size_t end, const Tensor& x
   const Tensor* input = &x;
   for (std::size_t i = first; i < end; ++i, input = &y) {
     const Step& step = steps_[i];
-    if (fuse && step.with_relu != nullptr) {
+    if (fuse && step.with_relu != nullptr && i + 2 < end && may_pool_first(*steps_[i + 2].layer, *input)) {
+      y = (*steps_[i + 1].layer)((*steps_[i + 2].layer)((*step.layer)(*input)));
+      i += 2;
+    } else if (fuse && step.with_relu != nullptr) {
       y = step.with_relu(*step.layer, *input);
       ++i;
     } else {

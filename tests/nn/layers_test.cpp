@@ -140,6 +140,18 @@ TEST(Sequential, FusesReluWithoutChangingValuesOrGradients) {
   for (std::size_t i = 0; i < want.size(); ++i) EXPECT_TRUE(near(got[i], want[i]));
 }
 
+TEST(Sequential, PoolsBeforeReluWithoutChangingABit) {
+  Sequential model{Conv2D(5, 2), ReLU(), MaxPool2D(2), Conv2D(3, 1), ReLU(), MaxPool2D(3, {.stride = 2, .padding = 1})};
+  const Tensor x = randn({2, 2, 9, 9});
+  const Tensor together = model(x);
+  Tensor apart = x;
+  for (std::int64_t i = 0; i < model.size(); ++i) apart = model[i](apart);
+  EXPECT_TRUE(identical(together, apart));
+  const std::vector<Tensor> want = autograd::grad(sum(square(apart + 1)), model.parameters());
+  const std::vector<Tensor> got = autograd::grad(sum(square(together + 1)), model.parameters());
+  for (std::size_t i = 0; i < want.size(); ++i) EXPECT_TRUE(identical(got[i], want[i]));
+}
+
 TEST(Sequential, DoesNotFusePastASubclass) {
   struct Shifted : Dense {
     using Dense::Dense;

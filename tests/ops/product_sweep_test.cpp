@@ -2,6 +2,7 @@
 #include <reel/core/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <random>
 
@@ -9,6 +10,8 @@
 
 namespace reel::test {
 namespace {
+
+using Sizes = std::array<std::int64_t, 3>;
 
 // Small integers, so that every order of summing gives exactly the same result.
 Tensor operand(std::mt19937& random, std::int64_t rows, std::int64_t columns, DType dtype) {
@@ -34,16 +37,24 @@ std::vector<double> plain_linear(const Tensor& x, const Tensor& weight, const Te
   return result;
 }
 
+// On both sides of each tile, band and block.
+const std::vector<std::int64_t> kSizes = {1,  2,  3,  4,  5,  8,  9,   12,  13,  17,  24,  31,  33,  48,  49,   54,  55,
+                                          64, 65, 72, 73, 96, 97, 128, 129, 192, 193, 257, 300, 512, 513, 1100, 4200};
+
+Sizes random_sizes(std::mt19937& random, std::int64_t most_work) {
+  for (;;) {
+    const auto size = [&] { return kSizes[random() % kSizes.size()]; };
+    const auto [m, n, k] = Sizes{size(), size(), size()};
+    if (m * n * k <= most_work && std::max({m * n, m * k, n * k}) <= 200'000) return {m, n, k};
+  }
+}
+
 TEST(ProductSweep, IsExactForEveryChoiceOfRoutine) {
-  const std::vector<std::int64_t> sizes = {1, 2, 3, 5, 8, 13, 24, 33, 50, 64, 65, 100, 130, 300, 600, 1100, 4200};
   std::mt19937 random(1);
   const int threads = num_threads();
   set_memory_checks(true);
-  for (int trial = 0; trial < 500;) {
-    const std::int64_t m = sizes[random() % sizes.size()];
-    const std::int64_t n = sizes[random() % sizes.size()];
-    const std::int64_t k = sizes[random() % sizes.size()];
-    if (m * n * k > 6'000'000 || std::max({m * n, m * k, n * k}) > 200'000) continue;
+  for (int trial = 0; trial < 1500;) {
+    const auto [m, n, k] = random_sizes(random, 6'000'000);
     const DType dtype = random() % 4 == 0 ? float64 : float32;
     const Tensor x = operand(random, m, k, dtype);
     const Tensor weight = operand(random, n, k, dtype);
@@ -58,6 +69,23 @@ TEST(ProductSweep, IsExactForEveryChoiceOfRoutine) {
   set_memory_checks(false);
   set_num_threads(threads);
   EXPECT_EQ(damaged_guards(), 0U);
+}
+
+TEST(ProductSweep, RoundsAlikeAtAnyThreadCount) {
+  std::mt19937 random(2);
+  const int threads = num_threads();
+  for (int trial = 0; trial < 150;) {
+    const auto [m, n, k] = random_sizes(random, 20'000'000);
+    if (m * n * k < 600'000) continue;  // one thread would do it all
+    const Tensor a = random() % 2 == 0 ? randn({m, k}) : randn({k, m}).transpose();
+    const Tensor b = random() % 2 == 0 ? randn({k, n}) : randn({n, k}).transpose();
+    set_num_threads(1);
+    const Tensor alone = matmul(a, b);
+    set_num_threads(2 + ++trial % 4);
+    EXPECT_TRUE(near(matmul(a, b), alone, 0, 0))
+        << a.shape() << " with strides " << a.strides() << " by " << b.shape() << " with strides " << b.strides();
+  }
+  set_num_threads(threads);
 }
 
 }  // namespace

@@ -139,6 +139,10 @@ void add_standardize(Table& table) {
       .sample({in({0, 3})}, {0b10})
       .sample({in({601, 33})}, {0b01})
       .sample({in({2, 20011})}, {0b10})
+      .sample({in({71, 67})}, {0b01})
+      .sample({in({35, 64})}, {0b01})
+      .sample({in({3, 5, 7, 29})}, {0b1101})
+      .sample({in({3, 1})}, {0b10})
       .extreme({in({3, 257}).among({10000.1})}, {0b10})
       .extreme({in({20011, 3}).among({10000.1})}, {0b01});
 }
@@ -162,6 +166,9 @@ void add_layer_norm(Table& table) {
       .sample({in({2, 5}), absent(), in({5})}, {5})
       .sample({in({0, 3}), in({3}), in({3})}, {3})
       .sample({in({263, 271}), in({271}), in({271})}, {271})
+      .sample({in({43, 13}), in({13}), in({13})}, {13})  // short rows go in groups, and long ones alone
+      .sample({in({43, 13}), absent(), absent()}, {13})
+      .sample({in({3, 2051}), absent(), absent()}, {2051})
       .extreme({in({30, 3}).among({kNaN, kInf, 0, 1, 2, 3, 4, 5}), absent(), absent()}, {3})
       .refuses<ShapeError>({in({2, 3}), absent(), absent()}, {4}, {"layer_norm", "[2, 3]", "[4]"})
       .refuses<ShapeError>({in({3}), absent(), absent()}, {2, 3}, {"layer_norm", "[3]", "[2, 3]"})

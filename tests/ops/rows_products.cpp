@@ -112,6 +112,18 @@ const std::vector<Convolution> kConvolutions = {
     {{16, 1, 28, 28}, {32, 1, 3, 3}},
     {{6, 32, 13, 13}, {64, 32, 3, 3}},
     {{5, 10, 21, 19}, {14, 5, 5, 3}, {2, 1, 2, 2, 1, 2, 2}},
+    // The input's gradient is itself a convolution, unless the output is much smaller or the padding too wide.
+    {{2, 3, 14, 15}, {5, 3, 3, 2}},
+    {{2, 6, 6, 7}, {4, 3, 3, 2}, {1, 1, 3, 1, 2, 1, 2}},
+    {{2, 6, 6, 7}, {4, 3, 3, 2}, {1, 1, 1, 2, 1, 1, 2}},
+    // A filter for each channel.
+    {{1, 3, 3, 4}, {3, 1, 2, 2}, {1, 1, 0, 0, 1, 1, 3}},
+    {{0, 3, 3, 4}, {3, 1, 2, 2}, {1, 1, 1, 1, 1, 1, 3}},
+    {{2, 8, 5, 5}, {8, 1, 3, 3}, {1, 1, 1, 1, 1, 1, 8}},
+    {{2, 19, 9, 7}, {19, 1, 3, 2}, {2, 1, 1, 0, 1, 2, 19}},
+    {{7, 43, 21, 19}, {43, 1, 3, 3}, {1, 1, 1, 1, 1, 1, 43}},
+    // So many groups that threads share them.
+    {{5, 36, 13, 11}, {45, 4, 3, 3}, {1, 1, 1, 1, 1, 1, 9}},
 };
 
 void add_conv2d(Table& table, const std::string& name, bool relu) {
@@ -163,8 +175,9 @@ Row& add_pooling(Table& table, const std::string& name,
   const Params halving = {2, 2, 2, 2, 0, 0};
   const Params overlapping = {3, 3, 2, 2, 1, 1};
   row.sample({in({1, 2, 4, 4})}, halving).sample({in({1, 2, 4, 5})}, overlapping);
-  for (const std::int64_t channels : {1, 7, 8, 9, 16, 17, 33}) {
+  for (const std::int64_t channels : {1, 3, 4, 7, 8, 9, 16, 17, 33}) {
     row.sample({in({2, channels, 7, 9})}, halving).sample({in({2, channels, 5, 6}).tied()}, overlapping);
+    row.sample({in({2, channels, 6, 4}).tied()}, {3, 2, 3, 2, 0, 0});  // the windows cover the image exactly
   }
   return row.on(is_floating)
       .covers({name, name + "_backward"})
