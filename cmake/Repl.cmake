@@ -112,10 +112,7 @@ target_link_libraries(reel_compiler PRIVATE reel_messages "${REEL_CLANG_LIBRARY}
 target_link_options(reel_compiler PRIVATE LINKER:--as-needed)
 set_source_files_properties(
   "${repl}/internal/compiler/headers.cpp"
-  PROPERTIES COMPILE_DEFINITIONS "REEL_CLANG_RESOURCE_DIR=\"${REEL_CLANG_RESOURCE_DIR}\"" SKIP_PRECOMPILE_HEADERS ON)
-reel_precompile(reel_compiler PRIVATE <clang/AST/ASTContext.h> <clang/AST/Attr.h> <clang/AST/DeclTemplate.h>
-                <clang/Frontend/CompilerInstance.h> <clang/Interpreter/Interpreter.h> <clang/Sema/Sema.h>
-                <llvm/IR/Module.h> <filesystem>)
+  PROPERTIES COMPILE_DEFINITIONS "REEL_CLANG_RESOURCE_DIR=\"${REEL_CLANG_RESOURCE_DIR}\"")
 
 file(GLOB sources CONFIGURE_DEPENDS "${repl}/internal/*.cpp" "${repl}/internal/text/*.cpp")
 list(FILTER sources EXCLUDE REGEX "/(installation|channel|prelude_text|linker)\\.cpp$")

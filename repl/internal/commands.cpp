@@ -184,8 +184,7 @@ std::optional<Outcome> run_command(Session& session, std::string_view input, con
       return input == "help" ? help(call_with("")) : quit(call_with(""));
   }
   if (input.starts_with('?')) return help(call_with(input.substr(1)));
-  if (const Tokens tokens(input); tokens[tokens.size() - 1].is("?"))
-    return help(call_with(input.substr(0, tokens[tokens.size() - 1].offset)));
+  if (asks_for_help(input)) return help(call_with(input.substr(0, input.rfind('?'))));
   if (!input.starts_with('%')) return std::nullopt;
   const std::string_view name = input.substr(0, input.find_first_of(" \t\n"));
   const auto command = std::ranges::find(kCommands, name, &Command::name);

@@ -59,7 +59,7 @@ void Engine::set_next_number(int number) { impl_->next_number = number; }
 
 Outcome Engine::execute(std::string_view input) {
   if (trimmed(input).empty()) return {};
-  Runner::listen();
+  Runner::listen(/*allows_exit=*/trimmed(input).starts_with("exit(") || trimmed(input).starts_with("std::exit("));
   const std::string name = "In[" + std::to_string(impl_->next_number++) + ']';
   try {
     std::optional<Outcome> outcome = run_command(impl_->session, input, name);

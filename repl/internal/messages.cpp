@@ -117,7 +117,9 @@ std::string render(Timing timing) {
   for (const auto& [name, total] : totals) {
     if (total.seconds >= kCostlyTemplateSeconds) timing.templates.push_back(total);
   }
-  if (timing.compile_seconds < kSlowCompileSeconds || timing.templates.empty()) return text;
+  if (timing.compile_seconds < kSlowCompileSeconds) return text;
+  text += "\nOptimising took " + duration(timing.optimising_seconds) + " of the compiling";
+  if (timing.templates.empty()) return text;
   std::ranges::sort(timing.templates, std::greater(), &TemplateCost::seconds);
   timing.templates.resize(std::min(timing.templates.size(), kMostTemplates));
   std::vector<std::vector<std::string>> rows = {{"Costliest templates", "Instances", "Time"}};

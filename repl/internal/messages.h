@@ -20,6 +20,7 @@ std::string render(const std::vector<Diagnostic>& diagnostics, Diagnostic::Level
 
 struct Timing {
   double compile_seconds = 0;
+  double optimising_seconds = 0;  ///< A part of that.
   double run_seconds = 0;
   std::vector<TemplateCost> templates = {};
 };

@@ -33,10 +33,14 @@ concept Streamable = requires(std::ostream& out, const T& value) { out << value;
 template <class T>
 concept Text = std::is_convertible_v<const T&, std::string_view>;
 
-// Their `operator<<` would print an address, a raw byte or 1.
 template <class T>
-concept Misprinted = (std::is_array_v<T> && !Text<T>) || std::is_same_v<T, signed char> ||
-                     std::is_same_v<T, unsigned char> || (std::is_empty_v<T> && std::is_convertible_v<T, bool>);
+concept Container = !Text<T> && (std::is_array_v<T> || requires { typename T::reverse_iterator; });
+
+// Their `operator<<` would print an address, a raw byte, 1, or the sizes that a vector converts to.
+template <class T>
+concept Misprinted =
+    Container<T> || std::is_same_v<T, signed char> || std::is_same_v<T, unsigned char> ||
+    std::is_function_v<std::remove_pointer_t<T>> || (std::is_empty_v<T> && std::is_convertible_v<T, bool>);
 
 template <class T>
 void write_type(std::ostream& out) {
@@ -67,7 +71,8 @@ void write(std::ostream& out, const T& value, bool is_item = true) {
     int count = 0;
     out << '{';
     for (const auto& item : value) {
-      if (count > 0) out << (std::is_same_v<decltype(item), const Tensor&> ? ",\n " : ", ");
+      constexpr bool kIsTall = requires { item.shape(); } || requires { item.second.shape(); };
+      if (count > 0) out << (kIsTall ? ",\n " : ", ");
       if (++count > kMostItems) break;
       write(out, item);
     }
@@ -97,11 +102,24 @@ void operator,(Display& display, const T& value) {
   }
 }
 
+/// Ends the effect of a guard, a debugging tool or a file that is about to lose its name.
+template <class T>
+void retire(const T& value) {
+  T& own = const_cast<T&>(value);
+  if constexpr (requires { own.stop(); }) {
+    own.stop();
+  } else if constexpr (requires { own.close(); }) {
+    own.close();
+  } else {
+    own.~T();  // it only restores a setting, and may do so again at the end
+  }
+}
+
 /// A few words on a variable, for the list of them. Each is ended by a zero byte.
 template <class T>
 void summarise(Display& display, const T& value) {
   std::ostream& out = display.out;
-  if constexpr (std::is_same_v<T, Tensor>) {
+  if constexpr (std::is_base_of_v<Tensor, T>) {
     if (!value.defined()) {
       out << "undefined";
     } else {

@@ -116,8 +116,11 @@ struct Compiled {
   std::vector<Mention> mentions = {};  ///< Of entities, its own among them.
   bool lacks_definitions = false;      ///< It declares something that a later piece may define.
   std::vector<TemplateCost> templates = {};
+  double optimising_seconds = 0;
 
-  auto fields() { return std::tie(object, entry, declared, replaced, mentions, lacks_definitions, templates); }
+  auto fields() {
+    return std::tie(object, entry, declared, replaced, mentions, lacks_definitions, templates, optimising_seconds);
+  }
 };
 
 /// A request gets `started`, any number of diagnostics, and then `done` or `died`.

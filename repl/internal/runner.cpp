@@ -2,6 +2,7 @@
 
 #include <reel/core/error.h>
 #include <reel/core/interrupt.h>
+#include <reel/debug/scope.h>
 #include <reel/repl/internal/linker.h>
 #include <reel/repl/internal/prelude_text.h>
 #include <reel/repl/internal/protocol.h>
@@ -36,6 +37,7 @@ constexpr std::int64_t kMillisecond = 1'000'000;
 // How long the user's own code may run on after Ctrl-C, and any code after a second one.
 constexpr std::int64_t kOwnCodeGrace = 200 * kMillisecond;
 constexpr std::int64_t kAnyCodeGrace = 1000 * kMillisecond;
+constexpr const char* kExitCause = "exit was called";
 constexpr int kProbesBeforeAdvice = 2000;
 constexpr std::array kCrashSignals = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT};
 
@@ -62,6 +64,7 @@ std::atomic<std::int64_t> second_press_at = 0;
 std::atomic<std::int64_t> own_code_seen_at = 0;
 std::atomic<const char*> crash = nullptr;
 std::terminate_handler usual_terminate = nullptr;
+std::atomic<bool> may_exit = false;
 char session_handle = 0;
 
 std::int64_t now(clockid_t clock = CLOCK_MONOTONIC) {
@@ -107,6 +110,13 @@ void* checkpoint(void* callee, int may_throw) {
 }
 
 void* thread_variable(const char* name) { return dlsym(RTLD_DEFAULT, name); }
+
+// A program's way out must not take the session with it.
+[[noreturn]] void on_exit_call(int status) {
+  if (may_exit || getpid() != own_process) std::exit(status);  // NOLINT(concurrency-mt-unsafe): as the user asks
+  crash = kExitCause;
+  park();
+}
 
 // The C library has `atexit` only as a static function.
 int at_session_end(void (*function)()) {
@@ -206,6 +216,13 @@ Runner::Ending ending_of(const std::function<void()>& code) {
   }
 }
 
+// A Profiler that spans several inputs must not count compiling and typing.
+void wait_for_work() {
+  const debug::Untimed idle;
+  while (sem_wait(&this_worker->has_work) != 0) {
+  }
+}
+
 void* work(void* own) {
   this_worker = static_cast<Worker*>(own);
   this_worker->stack_top = static_cast<const char*>(__builtin_frame_address(0));
@@ -214,7 +231,7 @@ void* work(void* own) {
   const stack_t signal_stack = {.ss_sp = memory.get(), .ss_flags = 0, .ss_size = kSignalStackBytes};
   sigaltstack(&signal_stack, nullptr);
   while (true) {
-    if (sem_wait(&this_worker->has_work) != 0) continue;
+    wait_for_work();
     this_worker->ending = ending_of(this_worker->code);
     this_worker->is_busy = false;
     sem_post(&news);
@@ -281,11 +298,13 @@ std::map<std::string, void*> Runner::symbols() {
   return {{kCheckpoint, reinterpret_cast<void*>(checkpoint)},
           {kThreadVariable, reinterpret_cast<void*>(thread_variable)},
           {kSessionHandle, &session_handle},
+          {"exit", reinterpret_cast<void*>(on_exit_call)},
           {"atexit", reinterpret_cast<void*>(at_session_end)}};
 }
 
 // The handler is set each time, since a `fit` that was parked has left its own.
-void Runner::listen() {
+void Runner::listen(bool allows_exit) {
+  may_exit = allows_exit;
   handle(SIGINT, on_interrupt, SA_RESTART);
   presses = 0;
   own_code_seen_at = 0;
@@ -305,6 +324,7 @@ Runner::Ending Runner::run(std::function<void()> code) {
   const char* cause = crash.exchange(nullptr);
   Ending ending = running.is_parked ? Ending{Status::interrupted} : running.ending;
   if (cause != nullptr) ending = {Status::crashed, "Crash", cause};
+  if (cause == kExitCause) ending = {Status::exception, "Stopped", cause};
   if (running.is_parked || cause != nullptr) give_up_held_locks();
   if (running.is_parked) worker = start_worker();
   withdraw_interrupt();

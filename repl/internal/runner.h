@@ -30,8 +30,8 @@ class Runner {
   /// What linked code needs of this program.
   static std::map<std::string, void*> symbols();
 
-  /// Forgets any earlier Ctrl-C, at the start of an input.
-  static void listen();
+  /// Forgets any earlier Ctrl-C, at the start of an input. Unless allowed, `exit` ends only the running code.
+  static void listen(bool allows_exit = false);
   static bool is_interrupted();
 
   /// Returns once the code has ended, and its output is flushed.

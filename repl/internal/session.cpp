@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 #include <sstream>
 
 namespace reel::repl {
@@ -36,6 +37,15 @@ std::string with_main_returning(std::string text) {
   return text;
 }
 
+bool has_lasting_effect(std::string_view type) {
+  if (type.starts_with("const ")) type.remove_prefix(type.find(' ') + 1);
+  const Tokens tokens(type.substr(0, type.find('<')));
+  const std::size_t last = tokens.size() - 1;
+  if (tokens[last].is_any({"ofstream", "fstream", "basic_ofstream", "basic_fstream"})) return !type.ends_with('&');
+  const bool is_tool = tokens[last - 2].is("debug") && tokens[last].is_any({"Profiler", "CheckFinite", "Activations"});
+  return is_tool || tokens[last].is_any({"NoGrad", "GradMode", "Autocast"});
+}
+
 Step::Printing printing_for(Shown shown) {
   switch (shown) {
     case Shown::streamed: return Step::Printing::stream;
@@ -61,12 +71,47 @@ Outcome Session::run(const std::string& input, const std::string& name, Timing* 
   if (const std::optional<Diagnostic> error = find_imbalance(input, name))
     return {.status = Status::compile_error, .error = render({*error}, Diagnostic::Level::error, color_)};
   const std::vector<Piece> all = split_into_pieces(input);
+  std::set<std::size_t> replaced;
   for (std::span<const Piece> pieces = all; !pieces.empty();) {
+    const std::span<const Piece> rest = pieces;
     Attempt attempt = compile_next(input, name, pieces, timing);
+    if (const std::string retirement = retirement_for(attempt.answer.compiled); !retirement.empty()) {
+      compiler_.conclude(Request::Kind::drop);
+      run_own(retirement);
+      attempt = compile_next(input, name, pieces = rest, timing);
+    }
     if (!link_and_run(attempt, outcome, timing)) break;
+    replaced.insert(attempt.answer.compiled.replaced.begin(), attempt.answer.compiled.replaced.end());
     record(std::move(attempt));
   }
+  for (const std::size_t id : replaced) outcome.warnings += note_on_users(id);
   return outcome;
+}
+
+std::string Session::retirement_for(const Compiled& compiled) const {
+  std::string statements;
+  for (const std::size_t id : compiled.replaced) {
+    const Entity& old = transcript_.entities[id];
+    if (!old.is_nested && has_lasting_effect(old.type))
+      statements += "::reel::detail::prompt::retire(" + old.name + ");";
+  }
+  return statements;
+}
+
+// Empty unless code that can still be called refers to the entity.
+std::string Session::note_on_users(std::size_t replaced) const {
+  std::string users;
+  for (const Step& step : transcript_.steps) {
+    if (std::ranges::find(step.mentions, replaced, &Mention::entity) == step.mentions.end()) continue;
+    for (std::size_t id = step.first_entity; id < step.end_entity; ++id) {
+      const Entity& user = transcript_.entities[id];
+      const bool is_code =
+          user.kind == Entity::Kind::function || user.kind == Entity::Kind::type || user.type.find("lambda") != kNone;
+      if (is_code && !transcript_.is_replaced[id]) users += (users.empty() ? "" : ", ") + user.name;
+    }
+  }
+  if (users.empty()) return "";
+  return "note: the earlier '" + transcript_.entities[replaced].name + "' is still used by " + users + '\n';
 }
 
 Outcome Session::run_own(const std::string& statement) {
@@ -118,7 +163,11 @@ Session::Attempt Session::compile_next(const std::string& input, const std::stri
                                              : compile_as(first.role, end, "static_cast<void>(", ")");
     if (attempt.has_compiled()) return attempt;
     Attempt declaration = compile_as(Role::declaration, first.end);
-    if (!declaration.has_compiled()) return attempt;
+    if (declaration.answer.compiled.declared.empty()) {  // a macro may also stand for a statement
+      if (declaration.has_compiled()) compiler_.conclude(Request::Kind::drop);
+      Attempt statement = compile_as(Role::statement, first.end);
+      return statement.has_compiled() ? statement : attempt;
+    }
     attempt = std::move(declaration);
   } else {
     attempt = compile_as(first.role, first.end);
@@ -185,7 +234,9 @@ bool Session::link_and_run(Attempt& attempt, Outcome& outcome, Timing* timing) {
   });
   compiler_.conclude(ending.status == Status::ok ? Request::Kind::publish : Request::Kind::keep);
   if (ending.status != Status::ok) {
-    const std::string advice = "\n  the variables are kept, but memory may be damaged: save what matters";
+    const std::string advice =
+        "\n  the variables are kept, but memory may be damaged: save what matters"
+        "\n  guards and debugging tools no longer have any effect";
     return fail(ending.status,
                 error_line(ending.name, ending.text + (ending.status == Status::crashed ? advice : ""), color_));
   }
@@ -194,6 +245,7 @@ bool Session::link_and_run(Attempt& attempt, Outcome& outcome, Timing* timing) {
   attempt.step.printing = printing_for(result->display.shown);
   if (timing != nullptr) {
     timing->compile_seconds += link_seconds;
+    timing->optimising_seconds += answer.compiled.optimising_seconds;
     timing->run_seconds += result->seconds;
     timing->templates.insert(timing->templates.end(), answer.compiled.templates.begin(),
                              answer.compiled.templates.end());

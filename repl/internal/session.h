@@ -44,6 +44,8 @@ class Session {
   bool copies_variables(Attempt& attempt) const;
   bool link_and_run(Attempt& attempt, Outcome& outcome, Timing* timing);
   void record(Attempt attempt);
+  std::string retirement_for(const Compiled& compiled) const;
+  std::string note_on_users(std::size_t replaced) const;
 
   bool color_;
   CompilerProcess compiler_;

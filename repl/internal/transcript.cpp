@@ -179,7 +179,11 @@ class ProgramWriter {
       case Step::Printing::discard: return "static_cast<void>(" + text + ");";
       case Step::Printing::none: break;
     }
-    return step.role != Role::directive && needs_semicolon(text) ? text + ';' : text;
+    if (step.role != Role::directive && needs_semicolon(text)) text += ';';
+    // At the prompt, a `return` ended only its own statement.
+    const bool may_return = step.role == Role::statement &&
+                            std::ranges::any_of(Tokens(text), [](const Token& token) { return token.is("return"); });
+    return may_return ? "[&] { " + text + " }();" : text;
   }
 
   static std::string as_operand(const std::string& expression) {

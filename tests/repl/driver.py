@@ -1,6 +1,7 @@
 """Runs the reel program that REEL_PROGRAM names, as a user would."""
 
 import os
+import re
 import subprocess
 import tempfile
 import unittest
@@ -37,9 +38,9 @@ class ReplTest(unittest.TestCase):
         self.assertEqual((len(outputs), rest), (len(inputs), ""), run.stdout[-2000:])
         return [output.removesuffix("\n") for output in outputs]
 
-    def check(self, *rows):
+    def check(self, *rows, ignoring="(?!)"):
         """Each row is an input that prints nothing, or an input and what it prints."""
         pairs = [(row, "") if isinstance(row, str) else row for row in rows]
         for (typed, wanted), printed in zip(pairs, self.outputs([pair[0] for pair in pairs]), strict=True):
             with self.subTest(typed):
-                (self.assertIn if isinstance(wanted, Has) else self.assertEqual)(wanted, printed)
+                (self.assertIn if isinstance(wanted, Has) else self.assertEqual)(wanted, re.sub(ignoring, "", printed))

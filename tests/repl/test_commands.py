@@ -43,6 +43,7 @@ pick(1, 2)
 constexpr int kSize = LIMIT + 1
 int values[kSize] = {4, 5, 6}
 auto uncaptured = [] { return values[2]; }
+if (true) { return; }
 int n = 1
 auto copied = [=] { return n; }; auto shared = [&] { return n; };
 for (int v : std::set{1, 2}) n += v
@@ -132,7 +133,7 @@ class Commands(ReplTest):
         *printed, notice = session.stdout.splitlines(keepends=True)
         self.assertEqual(notice, "Saved the inputs that worked to 'saved.cpp'\n")
         self.assertEqual((session.stderr.count("error:"), session.stderr.count("ShapeError")), (1, 1), session.stderr)
-        self.assertEqual("".join(printed[4:]).split(), "-2 1 1 0.25 1 2 641 true 2".split())
+        self.assertEqual("".join(printed[4:]).replace("\n", " "), "-2 1 1 0.25 1 2 641 true 2 ")
         self.environment["CXXFLAGS"] = "-O0"
         program = self.reel("", "run", "saved.cpp")
         self.assertEqual((program.returncode, program.stdout), (0, "".join(printed)), program.stderr)

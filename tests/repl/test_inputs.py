@@ -1,5 +1,6 @@
 """What C++ does at the prompt, and that nothing is lost when it fails."""
 
+import signal
 import subprocess
 
 from driver import REEL, Has, ReplTest
@@ -18,6 +19,9 @@ class Values(ReplTest):
             "manual_seed(1)",
             ('std::cout << "printed" << std::endl', "printed"),
             ("2 > 1", "true"),
+            ("std::vector{0.25, 0.75}", "{0.25, 0.75}"),
+            ("tensor({0.5, 1.5}).to_vector<float>()", "{0.5, 1.5}"),
+            ("std::vector<int>(40)", "{" + "0, " * 20 + "...}"),
             ('std::string("a\\nb")', "a\nb"),
             ("std::uint8_t(65)", "65"),
             ("static_cast<const char*>(nullptr)", "nullptr"),
@@ -29,6 +33,7 @@ class Values(ReplTest):
             "struct Opaque {}",
             ("Opaque()", "<Opaque>"),
             ("[] {}", "<lambda>"),
+            ("relu", "<reel::Tensor (const reel::Tensor &)>"),
         )
 
     def test_inputs_are_told_apart(self):
@@ -51,6 +56,10 @@ class Values(ReplTest):
             ("#define TWICE(n) \\\n  (2 * (n))\nTWICE(4)", "8"),
             ("#ifdef TWICE\nint chosen = 1;\n#else\nint chosen = 2;\n#endif\nchosen", "1"),
             ("auto [whole, part] = std::pair(1, 0.5); whole + part", "1.5"),
+            ("#pragma once\n#define DECLARE(n) int n = 4\nDECLARE(four);\nfour", "4"),
+            ("#define BUMP(n) do { ++n; } while (0)\nBUMP(four);\nfour", "5"),
+            ("int long_sum = 1\n  + 2;\nlong_sum > 0 ?\n  long_sum : 0", "3"),
+            ('if (four < 0) {}\n// or\nelse puts("no");', "no"),
             ("enum Colour { red, green }; green", "1"),
             ("#include <set>\nusing namespace std; set{3, 1}", "{1, 3}"),
             ("double größe = 1.5; größe", "1.5"),
@@ -77,7 +86,7 @@ class Redefinition(ReplTest):
     def test_later_code_sees_the_new_and_earlier_code_keeps_the_old(self):
         self.check(
             "int x = 1; int get() { return x; }",
-            'std::string x = "two"',
+            ('std::string x = "two"', "note: the earlier 'x' is still used by get"),
             ("x + std::to_string(get())", "two1"),
             ("double get() { return 0.5; } get()", "0.5"),
             "struct S { int n = 1; }; S old;",
@@ -97,11 +106,21 @@ class Redefinition(ReplTest):
             ("t.item<float>()", "1"),
         )
 
+    def test_a_replaced_guard_tool_or_file_ends(self):
+        self.check(
+            "NoGrad guard; const NoGrad guard; int guard;",
+            ("(ones({1}, {.requires_grad = true}) * 2).requires_grad()", "true"),
+            "debug::CheckFinite check; debug::CheckFinite check; check.stop(); log(-ones({2}));",
+            '#include <fstream>\nstd::ofstream out("file"); out << "the first text";',
+            'std::ofstream out("file"); out << "second";',
+        )
+        self.assertEqual((self.folder / "file").read_text(), "second")
+
     def test_overloads_and_members_may_come_later(self):
         self.check(
             "int f(int) { return 1; }",
             "int f(double) { return 10 + f(0); }",
-            "int f(int) { return 2; }",
+            ("int f(int) { return 2; }", "note: the earlier 'f' is still used by f"),
             ("std::vector{f(0), f(0.5)}", "{2, 11}"),
             "struct P { int n; int twice() const; };",
             "int P::twice() const { return 2 * n; }",
@@ -146,6 +165,9 @@ class Failures(ReplTest):
             ("matmul(kept, ones({5}))", Has("ShapeError: matmul")),
             ("Tensor kept = matmul(ones({2}), ones({5}))", Has("ShapeError: matmul")),
             ('throw std::out_of_range("\\x1b[2J")', "std::out_of_range: \\x1b[2J"),
+            *[('std::map<int, std::string>{{1, "a"}}.at(3)', "std::out_of_range: map::at")] * 3,
+            *[("plot::image(rand({1, 1, 8, 8}));", Has("ShapeError"))] * 3,
+            ("[] { std::exit(1); }()", "Stopped: exit was called"),
             ("throw 5", "exception: a value of type int was thrown"),
             ("*static_cast<int*>(nullptr) = 1", Has("Crash: a null pointer was used")),
             ('printf("%s.", reinterpret_cast<char*>(8))', Has("Crash: a null pointer was used")),
@@ -179,17 +201,28 @@ class Failures(ReplTest):
         self.assertEqual((run.returncode, run.stdout, run.stderr), (0, "1\ndestroyed\n", ""))
         self.assertEqual(self.reel("exit(3)\n").returncode, 3)
 
-    def test_each_piped_input_is_answered_before_the_next_comes(self):
+    def test_each_piped_input_is_answered_before_the_next_comes_and_ctrl_c_ends_them(self):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
         with subprocess.Popen([REEL], **pipes, env=self.environment) as process:
             for number in range(3):
                 process.stdin.write(f"if (true) {{ std::cout << {number} << '\\n'; }}\n")
                 self.assertEqual(process.stdout.readline(), f"{number}\n")
-            process.stdin.close()
-        self.assertEqual(process.returncode, 0)
+            process.stdin.write('{ std::cout << "started" << std::endl; while (true) {} }\nputs("went on");\n')
+            self.assertEqual(process.stdout.readline(), "started\n")
+            process.send_signal(signal.SIGINT)
+            self.assertEqual(process.stdout.read(), "")
+        self.assertEqual(process.returncode, 130)
 
 
 class Extensions(ReplTest):
+    def test_a_profiler_leaves_out_the_time_between_pieces(self):
+        self.check(
+            "#include <chrono>\nauto start = std::chrono::steady_clock::now(); debug::Profiler profiler;",
+            "#include <random>\nones({2}) + 1;",
+            "double measured = profiler.stop().seconds();",
+            ("measured < std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / 2", "true"),
+            ('debug::Scope("unnamed");', Has("warning: ignoring temporary")),
+        )
     def test_a_layer_and_an_op_of_ones_own_train(self):
         self.check(
             "const Op& cube = declare_pointwise_op({\n"

@@ -17,7 +17,8 @@ class Installed(ReplTest):
         shutil.copytree(Path(REEL).parents[1], prefix, symlinks=True, ignore=shutil.ignore_patterns("*.a"))
         self.environment["XDG_CACHE_HOME"] = str(cache)
         mapped = '#include <fstream>\nstd::cout << std::ifstream("/proc/self/maps").rdbuf();\n'
-        libraries = [line for line in self.reel(mapped, program=prefix / "bin/reel").stdout.splitlines() if "libreel" in line]
+        maps = self.reel(mapped, program=prefix / "bin/reel").stdout
+        libraries = [line for line in maps.splitlines() if "libreel" in line]
         self.assertTrue(libraries and all(str(prefix) in line for line in libraries), libraries)
 
         (precompiled,) = cache.glob("reel/repl/*/*.pch")

@@ -20,7 +20,8 @@ class Model:
         self.classes = dict.fromkeys(NAMES, 0)
 
     def opening(self):
-        each = "int n{0} = {0}; Tensor t{0} = arange(2) + {0}; int f{0}(int a) {{ return a; }} struct S{0} {{ int v = 0; }};"
+        each = "int n{0} = {0}; Tensor t{0} = arange(2) + {0};"
+        each += "int f{0}(int a) {{ return a; }} struct S{0} {{ int v = 0; }};"
         shared = "int undefined(int); template <class T> int broken(T t) { return t.absent; }"
         return [shared, *map(each.format, NAMES)]
 
@@ -74,6 +75,7 @@ class Model:
                 (f"Tensor t{i} = ones({{2}}) + ones({{3}})", "ShapeError"),
                 (f"t{i}[5] = 1", "IndexError"),
                 (f"n{i} = std::vector<int>().at(1)", "std::out_of_range"),
+                (f'n{i} = std::map<int, std::string>{{{{1, "a"}}}}.at(3).size()', "std::out_of_range"),
                 (f"Tensor t{i} = t{i} + t{i}", "assign to it"),
                 (f"n{i} = *static_cast<volatile int*>(nullptr)", "Crash"),
             ]
@@ -91,4 +93,4 @@ class LongRun(ReplTest):
     def test_every_value_is_right(self):
         model = Model(int(os.environ.get("REEL_TEST_SEED", "1")))
         rows = [model.bad() if model.random.random() < 0.35 else model.good() for _ in range(INPUTS)]
-        self.check(*model.opening(), *rows, *model.everything())
+        self.check(*model.opening(), *rows, *model.everything(), ignoring="^note: the earlier .*")

@@ -109,7 +109,7 @@ class Editing(ReplTest):
         (self.folder / "notes.cpp").write_text("6 * 7")
         terminal = Terminal(self)
         terminal.enter("Tensor my_tensor = ones({2, 3}); struct S { int shown = 4; private: int showy; } s; S* p = &s;")
-        terminal.enter("nn::Sequential model{nn::Dense(1)}; model.compile(optim::SGD({.lr = 0.1}), nn::MeanSquaredError())")
+        terminal.enter("nn::Dense model(1); model.compile(optim::SGD({.lr = 0.1}), nn::MeanSquaredError())")
         for keys, wanted in [
             ("my_t\t.resh\t({6}).nume\t()", "6"),
             ("log_softm\t(zeros({1})).item<int>()", "0"),
@@ -176,7 +176,7 @@ class Interrupts(ReplTest):
         terminal = Terminal(self)
         terminal.enter("Tensor x = randn({64, 2}); Tensor y = sum(x, {1}).reshape({64, 1}); nn::Dense model(1);")
         terminal.enter("model.compile(optim::SGD({.lr = 0.1}), nn::MeanSquaredError()); auto h = 5;")
-        for callbacks, ending in [("", "Interrupted$"), ('nn::Checkpoint("run.safetensors")', "Interrupted, and saved")]:
+        for callbacks, ending in [("", "Interrupted$"), ('nn::Checkpoint("run")', "Interrupted, and saved")]:
             terminal.begin(f"model.fit(x, y, {{.epochs = 1'000'000'000, .callbacks = {{{callbacks}}}}});\r")
             terminal.until(" 40/")
             terminal.press(CTRL_C)

@@ -77,7 +77,9 @@ class Reporter : public clang::DiagnosticConsumer {
 
   void HandleDiagnostic(clang::DiagnosticsEngine::Level level, const clang::Diagnostic& info) override {
     DiagnosticConsumer::HandleDiagnostic(level, info);
-    if (!report) return;
+    const bool is_about_showing =
+        info.getID() == clang::diag::warn_unused_comma_left_operand || info.getID() == clang::diag::warn_unused_expr;
+    if (!report || is_about_showing) return;
     llvm::SmallString<256> text;
     info.FormatDiagnostic(text);
     Diagnostic diagnostic{.text = without_cells(std::string(text)), .remedy = remedy_for(info.getID())};
@@ -87,6 +89,8 @@ class Reporter : public clang::DiagnosticConsumer {
         info.getID() == clang::diag::err_auto_variable_cannot_appear_in_own_initializer) {
       diagnostic.text += kAssignInstead;
     }
+    if (diagnostic.text.starts_with("void function '__reel_run_"))
+      diagnostic.text = "there is no function to return from";
     if (info.getLocation().isValid()) locate(diagnostic, info.getLocation(), info.getSourceManager());
     report(diagnostic);
   }
@@ -240,7 +244,9 @@ class Frontend::Impl {
       return {};
     }
     const std::unique_ptr<llvm::Module> module = std::move(unit->TheModule);
+    const Clock::time_point start = Clock::now();
     compiled.object = generator_.generate(*module, compiled.entry, "__reel_run_" + number);
+    compiled.optimising_seconds = std::chrono::duration<double>(Clock::now() - start).count();
     return compiled;
   }
 

@@ -35,8 +35,8 @@ std::vector<std::string> common_arguments() {
           "-Xclang", "-disable-llvm-passes",
           // An endless loop and a null pointer must do the obvious thing, from which there is a way back.
           "-fno-finite-loops", "-fno-delete-null-pointer-checks", "-fstack-clash-protection", "-Werror=uninitialized",
-          "-Werror=return-type", "-Wno-unused-value", "-Wno-unused-comparison", "-Wno-unused-result",
-          "-Wno-undefined-internal", "-Wno-pragma-once-outside-header"};
+          "-Werror=return-type", "-Wno-unused-comparison", "-Wno-undefined-internal",
+          "-Wno-pragma-once-outside-header"};
 }
 
 // Its size and time.

@@ -6,6 +6,7 @@
 #include <clang/AST/DeclLookups.h>
 #include <clang/AST/DeclTemplate.h>
 #include <clang/Basic/SourceManager.h>
+#include <llvm/ADT/StringExtras.h>
 
 #include <set>
 
@@ -97,10 +98,10 @@ const NamedDecl* definition_of(const NamedDecl* decl) {
 std::string heading_of(const NamedDecl& decl) {
   const clang::SourceManager& sources = decl.getASTContext().getSourceManager();
   const clang::PresumedLoc place = sources.getPresumedLoc(decl.getLocation());
-  const std::string name = without_cells(decl.getQualifiedNameAsString());
+  std::string name = without_cells(decl.getQualifiedNameAsString());
   if (place.isInvalid()) return name;
   const StringRef file = place.getFilename();
-  const std::size_t own = file.rfind("/include/reel/");
+  const std::size_t own = file.rfind("/include/");
   return name + ", from " + (own == StringRef::npos ? file : file.substr(own + StringRef("/include/").size())).str();
 }
 
@@ -238,7 +239,7 @@ std::vector<std::string> Names::help(const DeclContext* owner, const std::string
   if (found.empty()) return {};
   for (const NamedDecl*& decl : found) decl = definition_of(decl);
   const clang::SourceManager& sources = prompt_.getParentASTContext().getSourceManager();
-  llvm::stable_sort(found, [&](const NamedDecl* a, const NamedDecl* b) {
+  llvm::sort(found, [&](const NamedDecl* a, const NamedDecl* b) {
     return sources.getPresumedLineNumber(a->getLocation()) < sources.getPresumedLineNumber(b->getLocation());
   });
   const NamedDecl* first = found.front();

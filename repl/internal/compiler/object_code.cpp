@@ -68,6 +68,18 @@ void share_internal_names(llvm::Module& module, const std::string& body_name, st
   }
 }
 
+// The linker would drop a second copy of an inline function but keep its unwind table, which then hides the others
+// from the unwinder. So a later module may only inline it.
+void leave_out_copies(llvm::Module& module, const std::set<std::string>& defined) {
+  for (llvm::Function& function : module) {
+    if (function.isDeclaration() || !function.isWeakForLinker() || !defined.contains(function.getName().str()))
+      continue;
+    const bool has_alias = llvm::any_of(function.users(), llvm::IsaPred<llvm::GlobalAlias>);
+    function.setLinkage(has_alias ? GlobalValue::InternalLinkage : GlobalValue::AvailableExternallyLinkage);
+    function.setComdat(nullptr);
+  }
+}
+
 // Destructors are registered under the engine's handle, so that it can run them.
 void use_session_handle(llvm::Module& module) {
   llvm::GlobalVariable* handle = module.getGlobalVariable("__dso_handle");
@@ -157,11 +169,15 @@ ObjectGenerator::~ObjectGenerator() = default;
 
 std::string ObjectGenerator::generate(llvm::Module& module, const std::string& entry, const std::string& body) {
   add_entry(module, entry, body);
-  share_internal_names(module, body, internal_variables_);
+  share_internal_names(module, body, defined_);
+  leave_out_copies(module, defined_);
   use_session_handle(module);
   look_up_thread_variables(module);
   optimise(module, *machine_);
   add_checkpoints(module);
+  for (const llvm::Function& function : module) {
+    if (!function.isDeclarationForLinker() && function.isWeakForLinker()) defined_.insert(function.getName().str());
+  }
 
   llvm::SmallString<0> object;
   llvm::raw_svector_ostream out(object);

@@ -22,7 +22,7 @@ class ObjectGenerator {
 
  private:
   std::unique_ptr<llvm::TargetMachine> machine_;
-  std::set<std::string> internal_variables_;
+  std::set<std::string> defined_;  // by earlier modules, of what Clang would define again
 };
 
 }  // namespace reel::repl

@@ -24,7 +24,6 @@
 namespace reel::repl {
 namespace {
 
-constexpr std::size_t kMostListed = 150;
 constexpr int kHistorySize = 10'000;
 constexpr char kUnprinted = '\1';  // encloses the parts of a prompt that take no room
 
@@ -57,11 +56,12 @@ winsize window() {
   return size;
 }
 
+// As many as fit in the window, with the prompt.
 std::string in_columns(const std::vector<std::string>& names) {
-  const std::size_t count = std::min(names.size(), kMostListed);
   std::size_t width = 0;
-  for (std::size_t i = 0; i < count; ++i) width = std::max(width, widened(names[i]).size() + 2);
+  for (const std::string& name : names) width = std::max(width, widened(name).size() + 2);
   const std::size_t columns = std::max<std::size_t>(1, window().ws_col / width);
+  const std::size_t count = std::min(names.size(), columns * std::max(1, window().ws_row - 3));
   const std::size_t rows = (count + columns - 1) / columns;
   std::string text;
   for (std::size_t row = 0; row < rows; ++row) {

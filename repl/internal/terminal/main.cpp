@@ -25,9 +25,9 @@ bool has_color(int stream) {
   return isatty(stream) != 0 && environment_variable("NO_COLOR").empty() && environment_variable("TERM") != "dumb";
 }
 
-// In a terminal, the echo of Ctrl-C has left the cursor within a line.
 Status run_and_show(Engine& engine, const std::string& input) {
   const Outcome outcome = engine.execute(input);
+  // The echo of Ctrl-C has left the cursor within a line.
   if (outcome.status == Status::interrupted && isatty(STDERR_FILENO) != 0) std::cerr << '\n';
   std::cerr << outcome.warnings << outcome.error;
   std::cout << outcome.text << (outcome.text.empty() ? "" : "\n") << std::flush;
@@ -47,7 +47,7 @@ class PipedInput {
       if (input.starts_with("\xEF\xBB\xBF")) input.erase(0, 3);
       // A writer may be waiting for the answer, so only a line that has already come can go on from a whole input.
       const bool is_whole = Tokens(input).size() > 0 && is_complete(input);
-      if (is_whole && !(has_line(false) && continues_input(pending_.substr(0, pending_.find('\n'))))) return input;
+      if (is_whole && !(has_line(false) && continues_input(input, pending_))) return input;
       input += trimmed(input).empty() ? "" : "\n";
     }
     return trimmed(input).empty() || is_interrupted_ ? std::nullopt : std::optional(input);
@@ -75,16 +75,18 @@ class PipedInput {
   bool is_interrupted_ = false;
 };
 
+// Ctrl-C ends a script, but not the session of a user who types and has only sent the output elsewhere.
 int run_piped(Engine& engine) {
   PipedInput inputs;
   bool has_failed = false;
-  while (const std::optional<std::string> input = inputs.read()) {
-    const Status status = run_and_show(engine, *input);
-    if (status == Status::interrupted) return kInterruptedStatus;
-    if (status == Status::quit) break;
+  while (true) {
+    const std::optional<std::string> input = inputs.read();
+    const Status without_input = inputs.is_interrupted() ? Status::interrupted : Status::quit;
+    const Status status = input ? run_and_show(engine, *input) : without_input;
+    if (status == Status::interrupted && isatty(STDIN_FILENO) == 0) return kInterruptedStatus;
+    if (status == Status::quit) return has_failed ? 1 : 0;
     has_failed |= status != Status::ok;
   }
-  return inputs.is_interrupted() ? kInterruptedStatus : has_failed ? 1 : 0;
 }
 
 int run_prompt(Engine& engine) {
@@ -102,7 +104,7 @@ int run_prompt(Engine& engine) {
 int main() try {
   using namespace reel::repl;
   Engine engine({.color = has_color(STDERR_FILENO)});
-  return isatty(STDIN_FILENO) != 0 ? run_prompt(engine) : run_piped(engine);
+  return isatty(STDIN_FILENO) != 0 && isatty(STDOUT_FILENO) != 0 ? run_prompt(engine) : run_piped(engine);
 } catch (const std::exception& error) {
   std::cerr << "reel: " << error.what() << '\n';
   return 1;

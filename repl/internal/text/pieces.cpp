@@ -63,7 +63,10 @@ class Outline {
       // A constructor outside its class, or a pointer to a function or array.
       const Token& beyond = tokens_[tokens_.after(next)];
       const bool is_pointer = tokens_[next + 1].is_any({"*", "&"}) && beyond.is_any({"(", "["});
-      return beyond.is_any({"{", ":", "noexcept"}) ? Form::declaration : is_pointer ? Form::either : Form::expression;
+      if (beyond.is_any({"{", ":", "noexcept"})) return Form::declaration;
+      const bool is_macro = token.text.size() > 1 && token.text.find_first_of("abcdefghijklmnopqrstuvwxyz") == kNone &&
+                            (beyond.is(";") || beyond.kind == Token::Kind::end);
+      return is_pointer || is_macro ? Form::either : Form::expression;
     }
     std::size_t name = next;
     while (tokens_[name].is_any({"*", "&", "&&", "const"})) ++name;
@@ -190,7 +193,7 @@ bool ends_with_operator(const Tokens& tokens) {
   const Token& last = tokens[tokens.size() - 1];
   if (last.is(">")) return std::ranges::none_of(tokens, [](const Token& token) { return token.is("<"); });
   return last.kind == Token::Kind::punctuation && !last.closes() &&
-         !last.is_any({";", "++", "--", "?", "@", "$", "`", "..."});
+         !last.is_any({";", "++", "--", "@", "$", "`", "..."});
 }
 
 }  // namespace
@@ -212,7 +215,9 @@ std::vector<Piece> split_into_pieces(std::string_view input) {
   std::vector<Piece> pieces;
   for (std::size_t first = 0, end = 0; first < tokens.size(); first = end) {
     end = std::min(outline.end_of(first), tokens.size());
-    if (tokens[first].is(";")) continue;
+    const auto [directive, argument] = parts_of_directive(tokens[first].text);
+    const bool is_guard = tokens[first].text[0] == '#' && directive == "pragma" && argument.starts_with("once");
+    if (tokens[first].is(";") || is_guard) continue;
     Piece& piece = pieces.emplace_back(outline.piece_of(first, end));
     piece.begin = piece.role == Role::expression ? tokens[first].offset : start_with_comment(input, tokens, first);
     piece.end = tokens[end - 1].end();
@@ -241,12 +246,27 @@ std::optional<Diagnostic> find_imbalance(std::string_view input, const std::stri
   return error(open.offset, "this '" + std::string(open.text) + "' is not closed");
 }
 
-bool continues_input(std::string_view line) { return Tokens(line)[0].is_any({"else", "catch", ".", "->", "<<"}); }
+bool continues_input(std::string_view input, std::string_view rest) {
+  const Token next = Tokens(rest)[0];
+  if (next.is_any({"else", "catch", ".", "->", "<<"})) return true;
+  const Tokens tokens(input);
+  const bool is_indented = next.offset > 0 && rest[next.offset - 1] != '\n';
+  return is_indented && next.is_any({"+", "-", "*", "/", "&&", "||", "?", ":"}) &&
+         !tokens[tokens.size() - 1].is_any({";", "}"});
+}
+
+bool asks_for_help(std::string_view input) {
+  const Tokens tokens(input);
+  for (std::size_t i = 0; i + 1 < tokens.size(); i = tokens.after(i)) {
+    if (!tokens[i].is_word() && !tokens[i].opens() && !tokens[i].is_any({".", "->", "::"})) return false;
+  }
+  return tokens[tokens.size() - 1].is("?");
+}
 
 bool is_complete(std::string_view input) {
   input = trimmed(input);
   if (input.starts_with("%time")) input.remove_prefix(std::string_view("%time").size());
-  if (input.starts_with('%') || input.starts_with('?')) return true;
+  if (input.starts_with('%') || input.starts_with('?') || asks_for_help(input)) return true;
   const Tokens tokens(input);
   if (tokens.unfinished() != kNone) return false;
   if (tokens.size() == 0 || tokens.stray() != kNone || tokens.has_open_quote()) return true;

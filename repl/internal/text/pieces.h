@@ -23,8 +23,11 @@ std::vector<Piece> split_into_pieces(std::string_view input);
 /// An error for a bracket, quote or comment that lacks its other half, which Clang must not be shown.
 std::optional<Diagnostic> find_imbalance(std::string_view input, const std::string& name);
 
-/// Whether a line can only be more of the input before it, as one that starts with `else` is.
-bool continues_input(std::string_view line);
+/// Whether the lines after a whole input are more of it, as when they start with `else`.
+bool continues_input(std::string_view input, std::string_view rest);
+
+/// Whether the input is a name and a question mark.
+bool asks_for_help(std::string_view input);
 
 Place place_of(std::string_view input, std::size_t offset, const std::string& name);
 
