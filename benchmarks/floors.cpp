@@ -66,12 +66,14 @@ struct Target {
   void (*pass)(const float* from, float* to, std::int64_t count);
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): attributes take no brackets
 #define FLOOR_TARGET(name, bytes, attributes)                                               \
   Target {                                                                                  \
     name, [](std::int64_t count) attributes { Loops<Vector##bytes>::multiply_add(count); }, \
         [](const float* from, float* to, std::int64_t count)                                \
             attributes { Loops<Vector##bytes>::pass(from, to, count); }                     \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 Target best_target() {
 #ifdef __x86_64__

@@ -57,7 +57,8 @@ struct Walk {
       position[0] = 0;
       for (int axis = 1; axis < rank; ++axis, rows = 1) {
         advance(at, axis, rows);
-        if ((position[axis] += rows) < sizes[axis]) break;
+        position[axis] += rows;
+        if (position[axis] < sizes[axis]) break;
         advance(at, axis, -sizes[axis]);
         position[axis] = 0;
       }

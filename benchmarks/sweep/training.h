@@ -41,6 +41,7 @@ inline harness::Case training_case(const std::string& description) {
   const std::shared_ptr<Model> model = initial_model(network);
   const Sizes logits = sizes_of((*model)(drawn(network.input, 0)).flatten(0, -2));
   std::vector<std::pair<Tensor, Tensor>> batches;
+  batches.reserve(8);
   for (std::uint64_t i = 0; i < 8; ++i)
     batches.emplace_back(drawn(network.input, i), drawn_below(logits[1], {logits[0]}, 8 + i));
 

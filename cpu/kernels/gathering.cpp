@@ -52,7 +52,8 @@ class Pairing {
         for (std::int64_t i = 0; i < length; ++i) {
           std::uint64_t place = positions[at[2] + i * steps[2]];
           if (place >= limit) [[unlikely]] {
-            if ((place += limit) >= limit) return failed_.store(true, std::memory_order_relaxed);
+            place += limit;
+            if (place >= limit) return failed_.store(true, std::memory_order_relaxed);
           }
           act(whole[at[0] + i * steps[0] + static_cast<std::int64_t>(place) * stride], part[at[1] + i * steps[1]]);
         }

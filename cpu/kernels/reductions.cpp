@@ -316,8 +316,31 @@ class Reducer : Reduction {
   const T* flat_;  // null unless the terms lie side by side in each run of the input
 };
 
+// Planning would cost more than the work on a small contiguous tensor whose first axes are reduced, as for a loss or
+// the gradient of a bias.
+bool reduce_one_block(const KernelCall& call, Fold kind, bool averages) {
+  const detail::TensorImpl& x = call.input(0).impl();
+  const std::int64_t mask = call.attrs[0].integer();
+  if (x.dtype != float32 || !x.contiguous || x.numel == 0 || x.numel > kBlockLength || (mask & (mask + 1)) != 0)
+    return false;
+  const std::int64_t columns = call.outputs[0].impl().numel;
+  const std::int64_t rows = x.numel / columns;
+  const float* terms = data_of<float>(call.input(0));
+  auto* out = data_of<float>(call.outputs[0]);
+  if (columns == 1) {
+    *out = folds<float>().fold(kind, terms, rows);
+  } else if (rows <= kBlockRows) {
+    folds<float>().fold_rows(kind, terms, rows, columns, columns, out);
+  } else {
+    return false;
+  }
+  for (std::int64_t i = 0; averages && i < columns; ++i) out[i] /= static_cast<float>(rows);
+  return true;
+}
+
 template <Fold Kind, Terms Taken = Terms::plain>
 void reduce(const KernelCall& call) {
+  if (Taken != Terms::squared && reduce_one_block(call, Kind, Taken == Terms::averaged)) return;
   switch (compute_type(call.input(0).dtype())) {
     case float32: Reducer<Kind, float>(call, Taken).run(); break;
     case float64: Reducer<Kind, double>(call, Taken).run(); break;

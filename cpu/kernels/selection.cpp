@@ -178,7 +178,8 @@ void nonzero(const KernelCall& call) {
       hits[found] = i;
       found += flags[i] != 0 ? 1 : 0;
     }
-    if ((count += found) > wanted) continue;
+    count += found;
+    if (count > wanted) continue;
     for (std::int64_t i = 0; i < found; ++i, row += rank) {
       std::uint64_t rest = hits[i];
       for (int axis = rank - 1; axis > 0; --axis) {

@@ -1,6 +1,5 @@
 """Times long-lived programs by turns. They answer the requests of benchmarks/serve.h."""
 
-import math
 import os
 import signal
 import subprocess
@@ -88,6 +87,6 @@ class Race:
     def run(self, rounds: int) -> dict[str, float]:
         for _ in range(rounds):
             for label, (server, name) in self.entrants.items():
-                calls = math.ceil(self.seconds * 1e6 / max(self.best[label], 1e-3))
+                calls = 1 + int(self.seconds * 1e6 / max(self.best[label], 1e-3))
                 self.best[label] = min(self.best[label], server.microseconds(name, calls))
         return self.best

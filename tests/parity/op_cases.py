@@ -218,6 +218,7 @@ def interpolate(mode):
 
 for name in ["nearest", "nearest_exact", "linear", "cubic"]:
     function(f"interpolate {name}", interpolate(name))
+    function(f"interpolate {name} with no gradient", lambda x, *rest, name=name: interpolate(name)(x.detach(), *rest))
 function(
     "interpolate at odd ratios",
     lambda x: [
