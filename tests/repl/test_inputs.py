@@ -157,7 +157,7 @@ class Failures(ReplTest):
             ('"kept', Has("this quote is not closed")),
             ("}}} int escaped;", Has("matches no open bracket")),
             ("#include <absent.h>", Has("'absent.h' file not found")),
-            ("std::vector<std::string> v{1.5}; puts(\"ran\");", Has("error: ")),
+            ('std::vector<std::string> v{1.5}; puts("ran");', Has("error: ")),
             ("member_of(kept)", Has("no member named 'absent' in 'reel::Tensor'")),
             ("int no_result() {}", Has("does not return a value")),
             ("#pragma clang __debug crash", "error: Clang crashed on this input"),
@@ -223,6 +223,7 @@ class Extensions(ReplTest):
             ("measured < std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / 2", "true"),
             ('debug::Scope("unnamed");', Has("warning: ignoring temporary")),
         )
+
     def test_a_layer_and_an_op_of_ones_own_train(self):
         self.check(
             "const Op& cube = declare_pointwise_op({\n"

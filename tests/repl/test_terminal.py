@@ -81,7 +81,7 @@ class Editing(ReplTest):
             ("f(1)", "11"),
             (f"1 +\r{BACKSPACE * 4}- 2", "-1"),
             ("int two = 2;\x1b\rtwo * 3", "6"),
-            ("\x1b[200~if (two < 0) {\r\n\tputs(\"a\");\r\n}\r\nelse puts(\"b\");\x1b[201~", "b"),
+            ('\x1b[200~if (two < 0) {\r\n\tputs("a");\r\n}\r\nelse puts("b");\x1b[201~', "b"),
             ('R"(a\r  b)"', "a\n  b"),
         ]:
             with self.subTest(keys):

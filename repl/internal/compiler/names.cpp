@@ -185,7 +185,8 @@ const NamedDecl* Names::find_path(const std::string& path) const {
   const DeclContext* owner = nullptr;
   const NamedDecl* last = nullptr;
   for (const StringRef word : llvm::split(path, "::")) {
-    if (last != nullptr && (owner = inside_of(last)) == nullptr) return nullptr;
+    if (last != nullptr) owner = inside_of(last);
+    if (last != nullptr && owner == nullptr) return nullptr;
     if (word.trim().empty()) continue;
     const Decls found = find(owner, word.trim().str());
     if (found.empty()) return nullptr;
