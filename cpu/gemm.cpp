@@ -195,13 +195,13 @@ void gemm(const Product<T>& product) {
 }
 
 template <class T>
-bool is_sparse_enough(const Product<T>& product) {
-  const double dense = dense_method(product).cost;
+bool is_sparse_enough(const Product<T>& product, const Product<T>& rival) {
+  const double dense = dense_method(rival).cost;
   return sparse_method(product, dense).cost < dense;
 }
 
-template bool is_sparse_enough(const Product<float>&);
-template bool is_sparse_enough(const Product<double>&);
+template bool is_sparse_enough(const Product<float>&, const Product<float>&);
+template bool is_sparse_enough(const Product<double>&, const Product<double>&);
 template void gemm(const Product<float>&);
 template void gemm(const Product<double>&);
 

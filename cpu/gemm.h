@@ -13,8 +13,8 @@ inline constexpr std::int64_t kProductGrain = 1 << 18;
 template <class T>
 void gemm(const simd::Product<T>& product);
 
-/// Whether `a` has so many zeros that skipping them is quicker.
+/// Whether `a` has so many zeros that skipping them is quicker than a dense rival, of which only the layout is read.
 template <class T>
-bool is_sparse_enough(const simd::Product<T>& product);
+bool is_sparse_enough(const simd::Product<T>& product, const simd::Product<T>& rival);
 
 }  // namespace reel::cpu

@@ -272,8 +272,18 @@ void input_gradient(const KernelCall& call) {
                             .accumulate = true};
   };
   const FlushDenormals flush;
-  const bool sparse = !plan.is_depthwise() && is_sparse_enough(product(0, plan.images, 0));
-  if (const std::optional<Plan> turned = plan.turned(); turned && !sparse && weight.numel() > 0) {
+  const std::optional<Plan> turned = plan.turned();
+  simd::Product<T> dense = product(0, plan.images, 0);
+  if (turned) {
+    dense = {.m = plan.images * turned->pixels,
+             .n = turned->group_filters,
+             .k = turned->taps,
+             .a = {grad, {.table = pixels}, {.table = taps}},
+             .b = {weight_copy, {plan.channels}, {1}},
+             .c = {out, {plan.channels}, {1}}};
+  }
+  const bool sparse = !plan.is_depthwise() && is_sparse_enough(product(0, plan.images, 0), dense);
+  if (turned && !sparse && weight.numel() > 0) {
     convolve_turned<T>(*turned, call);
     return;
   }
