@@ -49,6 +49,13 @@ struct Plan {
     return Plan(turn(down), turn(across), images, filters, channels, groups);
   }
 
+  // A small weight's gradient is too little for threads to share, so they sum over stretches of pixels instead. The
+  // sizes fix how many, and so the bits.
+  std::int64_t stretches() const {
+    const std::int64_t most = std::min<std::int64_t>(images * pixels / 1024, 16) / 4 * 4;
+    return groups == 1 && taps * filters <= 4096 ? most : 0;
+  }
+
   bool is_depthwise() const { return groups > 1 && group_channels == 1 && group_filters == 1; }
   bool is_padded() const { return down.padding != 0 || across.padding != 0; }
   // The taps that lie side by side in the image: a row of the window, or else one cell's channels.
@@ -190,6 +197,27 @@ void weight_gradient(const KernelCall& call) {
   const T* grad = data_of<T>(call.input(0));
   T* out = data_of<T>(call.outputs[0]);
   const FlushDenormals flush;
+  const auto product = [&](std::int64_t first, std::int64_t end, std::int64_t group, T* to) {
+    const std::int64_t filter = group * plan.group_filters;
+    return simd::Product<T>{
+        .m = plan.taps,
+        .n = plan.group_filters,
+        .k = end - first,
+        .a = {x + group * plan.group_channels, {.table = pixels + rows, .run = plan.run()}, {.table = pixels + first}},
+        .b = {grad + first * plan.filters + filter, {plan.filters}, {1}},
+        .c = {to + filter, {plan.filters}, {1}}};
+  };
+  if (const std::int64_t stretches = plan.stretches(); stretches > 0) {
+    const std::int64_t size = plan.taps * plan.filters;
+    T* sums = plan.padded<T>(call.scratch) + plan.padded_size();
+    parallel_for(stretches, ceil_div(kProductGrain, rows / stretches * size),
+                 [&](std::int64_t begin, std::int64_t end) {
+                   for (std::int64_t i = begin; i < end; ++i)
+                     gemm(product(rows * i / stretches, rows * (i + 1) / stretches, 0, sums + i * size));
+                 });
+    simd::routines<T>().fold_rows(simd::Fold::sum, sums, stretches, size, size, out);
+    return;
+  }
   // Threads share the groups if there are many, by whole cache lines of the result, and otherwise each product.
   const std::int64_t share = plan.groups < 8 ? plan.groups : ceil_div(16, plan.group_filters);
   const std::int64_t work = std::max<std::int64_t>(share * plan.group_filters * plan.taps * rows, 1);
@@ -202,16 +230,13 @@ void weight_gradient(const KernelCall& call) {
       simd::routines<T>().depthwise_weight_gradient(patches, grad + first, x + first, out + first);
       return;
     }
-    for (std::int64_t group = first; group < stop; ++group) {
-      const std::int64_t filter = group * plan.group_filters;
-      gemm<T>({.m = plan.taps,
-               .n = plan.group_filters,
-               .k = rows,
-               .a = {x + group * plan.group_channels, {.table = pixels + rows, .run = plan.run()}, {.table = pixels}},
-               .b = {grad + filter, {plan.filters}, {1}},
-               .c = {out + filter, {plan.filters}, {1}}});
-    }
+    for (std::int64_t group = first; group < stop; ++group) gemm(product(0, rows, group, out));
   });
+}
+
+std::size_t weight_scratch(const Call& call) {
+  const Plan plan = weight_plan(call);
+  return plan.scratch(call.input(0).dtype(), plan.stretches() * plan.taps * plan.filters);
 }
 
 // The dense routine needs flat rows in `c`.
@@ -324,11 +349,10 @@ void register_convolution() {
                                        .scratch = input_scratch,
                                        .layouts = {channels_last},
                                        .widen_half = true});
-  add_kernel("conv2d_weight_gradient",
-             {.run = by_precision<weight_gradient<float>, weight_gradient<double>>,
-              .scratch = [](const Call& call) { return weight_plan(call).scratch(call.input(0).dtype()); },
-              .layouts = {channels_last, channels_last},
-              .widen_half = true});
+  add_kernel("conv2d_weight_gradient", {.run = by_precision<weight_gradient<float>, weight_gradient<double>>,
+                                        .scratch = weight_scratch,
+                                        .layouts = {channels_last, channels_last},
+                                        .widen_half = true});
 }
 
 }  // namespace reel::cpu

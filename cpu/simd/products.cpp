@@ -184,7 +184,7 @@ class Multiplication {
     const std::int64_t rows_in_place = bytes_of<T>(stride) % 512 == 0 ? 2 * kUsualHeight : kBandRows;
     packs_b_ = p.b.columns.stride != 1 || p.n < kLanes<T> ||
                (p.m > rows_in_place && stride > 2 * kUsualColumns<T> && is_scattered(stride));
-    looks_ahead_ = bytes_of<T>((p.m + (packs_b_ ? p.n : 0)) * p.k) > kBlockBytes;
+    looks_ahead_ = p.a.rows.table == nullptr && bytes_of<T>((p.m + (packs_b_ ? p.n : 0)) * p.k) > kBlockBytes;
     if (p.packed_b != nullptr) packs_b_ = looks_ahead_ = false;
     std::int64_t most = depth_ > kTransposedDepth ? kBlockBytes : kBlockBytes / 2;
     if (one_band_ && p.packed_b == nullptr) most = 2 * kNearBytes;

@@ -210,7 +210,8 @@ void compute_strip(const Band<T>& band, const Strip<T>& strip, std::int64_t rows
     copied.b = strip.copy;
     copied.b_stride = kUsualColumns<T>;
     copied.b_next = kUsualColumns<T> * band.depth;
-    compute_rows<kUsualWidth>(band, copied, kUsualHeight, rows);
+    const std::int64_t row = kUsualHeight;
+    compute_rows<kUsualWidth>(band, copied, row, rows);
     return;
   }
   switch (strip.vectors) {
