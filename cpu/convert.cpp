@@ -40,6 +40,9 @@ void convert_run(void* to, std::int64_t to_stride, const void* from, std::int64_
     for (std::int64_t i = 0; i < count; ++i) out[i * to_stride] = convert<To>(in[i * from_stride]);
   } else if (const auto flat = simd::arrays().convert[ToNumber][FromNumber]) {
     flat(to, from, count);
+  } else if constexpr (std::is_same_v<From, std::int64_t> && std::is_floating_point_v<To>) {
+#pragma GCC unroll 4  // since few processors have a vector instruction for this
+    for (std::int64_t i = 0; i < count; ++i) out[i] = convert<To>(in[i]);
   } else {
 #pragma omp simd
     for (std::int64_t i = 0; i < count; ++i) out[i] = convert<To>(in[i]);
