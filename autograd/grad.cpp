@@ -99,7 +99,9 @@ void Tensor::set_grad(const Tensor& gradient) const {
   expect_leaf("set_grad", *this, "only a leaf keeps a gradient");
   if (detail::Recording* recording = detail::thread_state.recording) recording->writes_gradient(*this);
   if (!gradient.defined()) {
-    if (impl_->leaf != nullptr) impl_->leaf->grad = Tensor();
+    if (impl_->leaf == nullptr) return;
+    impl_->leaf->grad = Tensor();
+    impl_->leaf->has_met_reducer = false;
     return;
   }
   if (gradient.shape() != shape())

@@ -224,7 +224,7 @@ class Segment {
     });
     entries_[place].is_wanted = true;
     node.segment = this;
-    node.place = place;
+    node.place = static_cast<std::uint32_t>(place);
     ++owners_;
   }
 

@@ -1,5 +1,6 @@
 #include <reel/autograd/reducer.h>
 
+#include <reel/autograd/internal/loss_form.h>
 #include <reel/autograd/internal/node_set.h>
 #include <reel/autograd/internal/reduction.h>
 
@@ -14,17 +15,11 @@ autograd::Reducer::~Reducer() = default;
 autograd::Reducer* autograd::reducer() { return detail::installed_reducer; }
 void autograd::set_reducer(Reducer* reducer) { detail::installed_reducer = reducer; }
 
-namespace detail {
-namespace {
-
-bool has_divisor(Node* node) {
-  if (node->op->name != "div") return false;
-  const Edge& divisor = node->edges()[1];
-  return node->edges()[0].shape.empty() && divisor.shape.empty() && divisor.node == nullptr &&
-         !divisor.leaf.defined() && divisor.saved.value.defined() && !divisor.saved.value.impl().is_number;
+bool autograd::has_met_reducer(const Tensor& leaf) {
+  return leaf.impl().leaf != nullptr && leaf.impl().leaf->has_met_reducer;
 }
 
-}  // namespace
+namespace detail {
 
 std::vector<Node*> nodes_behind(Node* root) {
   std::vector<std::pair<decltype(Node::number), Node*>> numbered;  // so that sorting need not visit them
@@ -57,8 +52,10 @@ std::unique_ptr<Reduction> Reduction::begin(const Edge& root) {
   for (Node* node : nodes) {
     for (const Edge& edge : node->edges()) note(edge, node);
   }
-  reduction->factor = reducer->begin(reduction->leaves_, std::ranges::any_of(nodes, has_divisor));
-  return reduction->factor.defined() ? std::move(reduction) : nullptr;
+  reduction->factor = reducer->begin(reduction->leaves_, form_of_loss(nodes));
+  if (!reduction->factor.defined()) return nullptr;
+  for (const Tensor& leaf : reduction->leaves_) leaf.impl().leaf->has_met_reducer = true;
+  return reduction;
 }
 
 Tensor Reduction::next_after(const Node* node) {

@@ -56,11 +56,13 @@ class Ranks final : public nn::Replicas {
     Reducer::get().backward_for_fit(trained_, term, parameters, summing);
   }
 
+  void set_fitting(bool is_fitting) override { trained_.is_fitting = is_fitting; }
+
   void will_call(const std::vector<Tensor>& parameters, std::int64_t rows) override {
     if (std::exchange(lacks_weights_, false))
       broadcast("first calls a model that it built after distribute", parameters);
     Reducer::get().set_parameters(trained_, with_others(parameters));
-    Reducer::get().set_rows(rows);
+    trained_.rows = rows;
   }
 
  private:

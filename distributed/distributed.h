@@ -26,7 +26,8 @@ int local_rank();
 /// The device of that type for this rank: those of a machine go to its ranks in turn.
 Device local_device(Device type);
 
-/// How long a rank waits for the others before it throws a RankError. The default is 1800; infinity is allowed.
+/// How long a rank waits for the others before it throws a RankError. Infinity is allowed. The default is 1800,
+/// and no limit at the program's end.
 void set_timeout(double seconds);
 
 // Training.
@@ -56,11 +57,11 @@ Tensor shard(const Tensor& batch);
 data::DataLoader shard(const data::DataLoader& loader);
 
 /// What this rank's loss is a mean over, for the next `backward`: the number of labels that are not ignored, say.
-/// Without it, that is the number of rows that the model was last given.
+/// Without it, that is the number of rows of the model's input, and a loss that is no mean over them is an error.
 void set_loss_weight(double weight);
 void set_loss_weight(const Tensor& weight);
 
-// Every rank must make these calls, in the same order.
+// Every rank must make these calls, in the same order, and not during backward.
 
 /// The sum of the ranks' tensors, with no history. Integers and bools add up as int64.
 Tensor all_reduce(const Tensor& x);

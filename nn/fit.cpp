@@ -70,18 +70,21 @@ void expect_left_to_loader(const FitOptions& options, const data::LoaderOptions&
 // Puts a model in training mode, and gives each layer its own mode back at the end of the scope.
 class TrainingScope {
  public:
-  TrainingScope(Layer& model, Compiled& compiled) : state_(model.layer_state()), compiled_(compiled) {
+  TrainingScope(Layer& model, Compiled& compiled)
+      : state_(model.layer_state()), compiled_(compiled), replicas_(replicas_of(model)) {
     if (compiled.fitting) fail<ValueError>("fit: the model is already being trained");
     detail::for_each_layer(model, [&](const Layer& layer, const std::string& /*prefix*/) {
       modes_.emplace(&layer.layer_state(), layer.layer_state().is_training());
     });
     model.train();
     compiled.fitting = true;
+    if (replicas_ != nullptr) replicas_->set_fitting(true);
   }
   TrainingScope(const TrainingScope&) = delete;
   TrainingScope& operator=(const TrainingScope&) = delete;
   ~TrainingScope() {
     compiled_.fitting = false;
+    if (replicas_ != nullptr) replicas_->set_fitting(false);
     restore(state_, true);
   }
 
@@ -95,6 +98,7 @@ class TrainingScope {
 
   LayerState& state_;
   Compiled& compiled_;
+  Replicas* replicas_;
   std::unordered_map<const LayerState*, bool> modes_;
 };
 
@@ -112,6 +116,8 @@ std::string shapes_of(const std::vector<Tensor>& tensors, std::optional<std::int
 struct Rehearsed {
   Tensor loss;
   std::vector<OutputKind> kinds;
+  Batch batch;
+  std::vector<Tensor> outputs;
 };
 
 Rehearsed rehearse_on(Run& run, const char* who, Compiled& compiled, Batches& batches, const Tensor& class_weight) {
@@ -129,7 +135,7 @@ Rehearsed rehearse_on(Run& run, const char* who, Compiled& compiled, Batches& ba
         compiled, outputs, batch, class_weight.defined() ? class_weight.to(outputs[0].device()) : class_weight);
     const std::vector<OutputKind> kinds = watch.kinds_of(compiled, outputs, batch);
     detail::Scores(compiled, kinds).add(loss, outputs, batch);
-    return {loss.total, kinds};
+    return {loss.total, kinds, batch, outputs};
   } catch (Error& error) {
     error.add_context(message("in ", who, ", where the model gives ", shapes_of(outputs), " for a batch and y is ",
                               shapes_of(batch.y.list(), batches.samples())));
@@ -141,8 +147,9 @@ Rehearsed rehearse_on(Run& run, const char* who, Compiled& compiled, Batches& ba
 void rehearse(Layer& model, Compiled& compiled, const FitData& data, const FitOptions& options) {
   const reel::detail::Probed region("checks");
   Run run(model, Run::Purpose::rehearsal);
-  const auto [loss, kinds] = rehearse_on(run, "fit", compiled, *data.training, options.class_weight);
+  const auto [loss, kinds, batch, outputs] = rehearse_on(run, "fit", compiled, *data.training, options.class_weight);
   if (!loss.requires_grad()) fail<GradientError>("fit: the loss depends on no parameter that can be trained");
+  if (replicas_of(model) != nullptr) detail::expect_mean_losses("fit", compiled, outputs, batch, options.class_weight);
   if (data.validation) rehearse_on(run, kValidation, compiled, *data.validation, {});
   compiled.training_kinds = kinds;
   run.commit();

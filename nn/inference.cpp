@@ -8,6 +8,9 @@
 #include <reel/nn/internal/scores.h>
 #include <reel/nn/layer.h>
 
+#include <optional>
+#include <utility>
+
 namespace reel::nn {
 namespace {
 
@@ -16,12 +19,7 @@ using detail::Batches;
 using detail::batches_of;
 using detail::Run;
 
-Logs evaluate_on(Layer& model, detail::Compiled& compiled, Batches& batches) {
-  detail::expect_samples("evaluate", batches);
-  if (Replicas* replicas = replicas_of(model)) {
-    detail::take_own_part(*replicas, "evaluate", batches);
-    detail::follow_leader(*replicas, "starts to evaluate", model);
-  }
+Logs score_apart(Layer& model, detail::Compiled& compiled, Batches& batches) {
   if (!compiled.fitting) return detail::score(model, compiled, batches, "evaluate");
 
   // A callback is asking, so the metrics hold an epoch in progress.
@@ -32,8 +30,38 @@ Logs evaluate_on(Layer& model, detail::Compiled& compiled, Batches& batches) {
   return detail::score(model, separate, batches, "evaluate");
 }
 
+std::vector<Tensor> try_on(Layer& model, const detail::Compiled& compiled, const Batch& batch) {
+  const NoGrad no_grad;
+  Run run(model, Run::Purpose::inference);
+  std::vector<Tensor> outputs = detail::scored_outputs(compiled, run.forward_all(batch.x.list()));
+  run.commit();
+  return outputs;
+}
+
+Logs evaluate_on(Layer& model, detail::Compiled& compiled, Batches& batches) {
+  detail::expect_samples("evaluate", batches);
+  Replicas* const replicas = replicas_of(model);
+  if (replicas == nullptr) return score_apart(model, compiled, batches);
+
+  detail::take_own_part(*replicas, "evaluate", batches);
+  if (!model.built()) try_on(model, compiled, batches.example());
+  std::vector<Tensor> parameters;  // which are alike already during a fit
+  for (const auto& [name, parameter] : detail::built_parameters(model)) {
+    if (!compiled.fitting) parameters.push_back(parameter);
+  }
+  detail::follow_leader(*replicas, "starts to evaluate", model, std::move(parameters));
+  Logs logs = score_apart(model, compiled, batches);         // first, since it says more about bad targets
+  detail::follow_leader(*replicas, "has evaluated", model);  // a copy with no samples has drawn less
+  const Batch batch = batches.example();
+  detail::expect_mean_losses("evaluate", compiled, try_on(model, compiled, batch), batch);
+  return logs;
+}
+
 TensorDict predict_on(Layer& model, Batches& batches, bool takes_several) {
   const NoGrad no_grad;
+  std::optional<detail::PrivateDraws> draws;
+  if (const Replicas* replicas = replicas_of(model); replicas != nullptr && model.built())
+    draws.emplace(*replicas, model.device());
   Run run(model, Run::Purpose::inference);
   TensorDict all;
   std::vector<std::vector<Tensor>> pieces;

@@ -56,10 +56,11 @@ void place(Layer& root, const Placement& placement) {
 
 Tensor call(Layer& layer, Borrowed<Tensor> inputs) {
   if (Run* outer = Run::current()) return outer->call(layer, inputs);
-  const auto draws = detail::replicated_part(layer) != nullptr ? detail::announce_call(layer, inputs) : nullptr;
+  const auto announced = detail::replicated_part(layer) != nullptr ? detail::announce_call(layer, inputs) : nullptr;
   Run run(layer, Run::Purpose::call);
   Tensor output = run.forward(inputs);
   run.commit();
+  if (announced) announced->note(output);
   return output;
 }
 
@@ -92,10 +93,13 @@ Tensor Layer::operator()(const std::vector<Tensor>& inputs) { return call(*this,
 
 TensorDict Layer::call_all(const Tensors& x) {
   if (Run* outer = Run::current()) return outer->call_all(*this, x.list());
-  const auto draws = detail::replicated_part(*this) != nullptr ? detail::announce_call(*this, x.list()) : nullptr;
+  const auto announced = detail::replicated_part(*this) != nullptr ? detail::announce_call(*this, x.list()) : nullptr;
   Run run(*this, Run::Purpose::call);
   TensorDict outputs = run.forward_all(x.list());
   run.commit();
+  if (announced) {
+    for (const auto& [name, output] : outputs) announced->note(output);
+  }
   return outputs;
 }
 

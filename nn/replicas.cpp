@@ -14,6 +14,7 @@ void set_replicas(Layer& model, std::shared_ptr<Replicas> replicas) {
   detail::LayerState& state = model.layer_state();
   if (state.compiled && state.compiled->fitting) fail<ValueError>("set_replicas: the model is being trained");
   state.replicas = std::move(replicas);
+  if (state.replicas) detail::reset_private_draws(model.device());
   detail::for_each_layer(model,
                          [](const Layer& layer, const std::string& /*prefix*/) { layer.layer_state().note_change(); });
 }

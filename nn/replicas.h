@@ -12,7 +12,7 @@ namespace reel::nn {
 
 class Layer;
 
-/// The copies of a model, one in each process. Every copy makes the same calls in the same order, but for `will_call`.
+/// The copies of a model, one in each process. Every copy makes the same calls in the same order, but for the last two.
 /// An `occasion`, such as "starts a fit", says what the call is for; it is an error if the copies' occasions differ.
 class Replicas {
  public:
@@ -38,6 +38,8 @@ class Replicas {
   /// For `fit`: runs backward from this copy's term of the loss, which is undefined if it has no samples.
   /// It can be captured.
   virtual void backward(const Tensor& term, const std::vector<Tensor>& parameters, Summing summing) = 0;
+  /// `fit` starts or ends. In between it keeps the copies alike, so its updates need no checks.
+  virtual void set_fitting(bool is_fitting) = 0;
   /// For a loop of one's own: the model, or a layer in it, is about to record a forward pass on `rows` samples.
   virtual void will_call(const std::vector<Tensor>& parameters, std::int64_t rows) = 0;
 };

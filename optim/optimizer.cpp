@@ -54,7 +54,8 @@ struct OptimizerState {
   std::vector<Group> groups;
   std::vector<Tracked> tracked;
   std::vector<Bucket> plan;
-  Setting revision;  // so that a captured step notices other parameters, groups or options
+  Setting revision;                // so that a captured step notices other parameters, groups or options
+  bool is_state_compared = false;  // with that of other processes
 };
 
 }  // namespace detail
@@ -222,18 +223,27 @@ void make_plan(OptimizerState& self) {
   }
 }
 
+void check_update(autograd::Reducer& reducer, OptimizerState& self) {
+  std::vector<Tensor> state;
+  for (const Tracked& tracked : self.tracked) {
+    if (self.is_state_compared || tracked.gradient == nullptr) continue;
+    for (const auto& [name, tensor] : tracked.state) state.push_back(tensor);
+  }
+  self.is_state_compared = reducer.check_update(parameters_of(self), state);
+}
+
 void update(OptimizerState& self, const Tensor* skip) {
   expect_parameters(self);
   if (self.algorithm->search() != nullptr) {
     fail<ValueError>(self.algorithm->name(), ": it evaluates the loss many times in a step; call step(closure)");
   }
   const reel::detail::Probed region("optimizer");
-  if (autograd::Reducer* reducer = autograd::reducer()) reducer->check_update(parameters_of(self));
   self.revision.get();
   if (!hand_over_gradients(self)) {
     make_plan(self);
     hand_over_gradients(self);
   }
+  if (autograd::Reducer* reducer = autograd::reducer()) check_update(*reducer, self);
   for (Bucket& bucket : self.plan) {
     if (skip == nullptr) {
       bucket.update->run(bucket.lr, false);
@@ -304,7 +314,7 @@ Tensor Optimizer::step(const std::function<Tensor()>& closure) {
     if (reducer == nullptr) return search->step(parameters, options(), closure);
     return search->step(parameters, options(), [&] {
       const Tensor loss = closure();
-      reducer->check_update(parameters);
+      reducer->check_update(parameters, {});
       return loss.defined() && loss.numel() == 1 ? reducer->whole_loss(parameters, loss) : loss;
     });
   }
@@ -454,6 +464,7 @@ void Optimizer::load_state_dict(const TensorDict& state) {
     for (const auto& [name, value] : detail::stored_like(who, own, state)) own.at(name).copy_(value);
   }
   detail::set_rates(*this, rates);
+  state_->is_state_compared = false;
 }
 
 detail::Arrangement detail::Arrangement::of(const Optimizer& optimizer) {
@@ -463,6 +474,11 @@ detail::Arrangement detail::Arrangement::of(const Optimizer& optimizer) {
     arrangement.members.push_back({each.name, each.parameter, each.group});
   }
   return arrangement;
+}
+
+bool detail::Arrangement::has_state(const Optimizer& optimizer) {
+  return optimizer.needs_closure() ||
+         std::ranges::any_of(optimizer.state_->tracked, [](const Tracked& each) { return !each.state.empty(); });
 }
 
 void detail::Arrangement::restore(Optimizer& optimizer, const TensorDict& state) const {

@@ -24,6 +24,7 @@ struct Leaf {
   Tensor grad;
   std::mutex mutex;  // for backward passes on several threads that add to `grad`
   Hooks hooks;
+  bool has_met_reducer = false;  // in a pass that added to `grad`
 };
 
 /// A value kept for a gradient rule. It has no history of its own, so no node can come to own itself.
@@ -64,7 +65,8 @@ struct Node {
   bool spent = false;  // backward has freed its saved values
 
   Segment* segment = nullptr;  // which gives the saved values back, if they were dropped to save memory
-  std::size_t place = 0;       // among that one's nodes
+  std::uint32_t place = 0;     // among that one's nodes
+  std::int32_t rows = -1;      // of the samples, if it gives the output of a model that has replicas
 
   std::span<Edge> edges() { return {reinterpret_cast<Edge*>(this + 1), static_cast<std::size_t>(edge_count)}; }
   std::span<Result> results() {

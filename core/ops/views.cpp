@@ -251,14 +251,19 @@ Tensor Tensor::reshape(const Shape& wanted) const {
   Shape resolved = wanted;
   if (Dim* unknown = std::ranges::find(resolved, Dim(-1)); unknown != resolved.end()) {
     *unknown = 1;
+    // A batch with no rows keeps what each row would hold.
+    const bool is_empty_batch = ndim() > 0 && shape()[0].code() == Dim(0).code() && wanted[0].code() == Dim(0).code();
+    Shape own = is_empty_batch ? shape() : Shape();
+    if (is_empty_batch) own[0] = resolved[0] = 1;
     const Dim known = reel::numel(resolved);
-    const Dim total = reel::numel(shape());
+    const Dim total = reel::numel(is_empty_batch ? own : shape());
     const auto is_bad = [](Dim size) { return !size.is_symbolic() && size <= 0; };
     if (std::ranges::any_of(resolved, is_bad) || total / known * known != total) {
       fail<ShapeError>("reshape: cannot make ", shape(), " into ", wanted,
                        "\n  one size may be -1, if the others divide the ", total, " elements");
     }
     *unknown = total / known;
+    if (is_empty_batch) resolved[0] = 0;
   }
   Strides unused;
   const bool copies = !is_contiguous() && reel::numel(resolved) == numel() &&

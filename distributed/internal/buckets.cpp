@@ -39,7 +39,7 @@ Buckets::Buckets(const Plan& plan, const std::vector<Tensor>& leaves) : adds_ear
   }
   Occasion start = occasion();
   start.tensors = Digest().add(start.tensors).add(plan.bucket_bytes).value();
-  const Weighing weighing = Exchange::begin_backward(start, plan.weight, reached);
+  const Weighing weighing = Exchange::begin_backward(start, plan.claim, reached);
   share_ = weighing.share;
   if (plan.may_not_count) counts_ = share_ > 0;
   divide(weighing.reached, plan.bucket_bytes);

@@ -17,7 +17,7 @@ class Buckets {
   struct Plan {
     std::vector<Tensor> parameters;  ///< With repeats and frozen ones, which are left out.
     std::int64_t bucket_bytes;
-    Tensor weight;               ///< Of this rank's loss: float64, with no axes, on the CPU.
+    Claim claim;
     bool adds_earlier = false;   ///< Takes in, and clears, the gradients that the parameters have.
     bool may_not_count = false;  ///< The weight may be 0, and the gradients then anything.
   };

@@ -53,18 +53,58 @@ std::int64_t digest_of(const std::vector<std::int64_t>& reached) {
 
 void run_begin(const KernelCall& call) { World::get().begin(state().occasions.of(call)); }
 
+const char* const kGiveWeight = "give what it is a mean over to distributed::set_loss_weight first";
+
+// Empty if the ranks' claims are sound. Each rank sees those of all, and so finds the same.
+std::string fault_in_claims(const World& world, const World::Figures& totals) {
+  using Form = autograd::LossForm::Kind;
+  std::string fault;
+  bool are_all_rows = true;
+  bool are_shares_alike = true;
+  for (int rank = 0; rank < world.size(); ++rank) {
+    const auto [weight, gaps, all_rows, kind] = world.figures_of(rank);
+    switch (static_cast<Form>(static_cast<int>(kind))) {
+      case Form::mean: break;
+      case Form::summed:
+        return "the loss is a sum over this rank's samples, but must be a mean\n  take the mean, times the size of the "
+               "whole batch if need be; if it is a mean already, ";
+      case Form::divided:
+        return "the loss is divided by a tensor, as it is with class weights or ignored labels, so the ranks cannot be "
+               "weighted by their rows\n  ";
+      case Form::nonlinear:
+        return "the loss is not linear in a mean over the samples, so the ranks' gradients do not add up to the whole "
+               "batch's\n  to take their mean all the same, ";
+    }
+    if (all_rows == kNoRows)
+      fault = "the distributed model has not been called, so what the loss counts for is not known\n  ";
+    are_all_rows = are_all_rows && all_rows >= 0;
+    are_shares_alike =
+        are_shares_alike && weight * totals[2] == all_rows * totals[0] && (totals[0] != 0 || all_rows == 0);
+  }
+  if (!are_all_rows || are_shares_alike) return fault;
+  return "the loss is made from batches that are divided differently among the ranks\n  call backward on the loss of "
+         "each; or ";
+}
+
 // In the usual pass, which reaches every parameter on every rank, the lists need not be sent.
 void run_weigh(const KernelCall& call) {
   World& world = World::get();
   const double weight = *call.input(1).data<double>();
   std::vector<std::int64_t>& reached = state().reached;
   reached.assign(call.input(2).data<std::int64_t>(), call.input(2).data<std::int64_t>() + call.input(2).numel());
-  const auto [total, gaps, bad_weights] = world.begin(
-      state().occasions.of(call),
-      {weight, static_cast<double>(std::ranges::count(reached, 0)), weight >= 0 && std::isfinite(weight) ? 0.0 : 1.0});
-  if (bad_weights != 0) {
+  const World::Figures totals =
+      world.begin(state().occasions.of(call),
+                  {weight >= 0 ? weight : NAN, static_cast<double>(std::ranges::count(reached, 0)),
+                   static_cast<double>(call.attrs[1].integer()), static_cast<double>(call.attrs[2].integer())});
+  const double total = totals[0];
+  const double gaps = totals[1];
+  if (!std::isfinite(total)) {
     world.end();
     throw ValueError("set_loss_weight: the weight must be finite and not negative, on every rank");
+  }
+  if (const std::string fault = fault_in_claims(world, totals); !fault.empty()) {
+    world.end();
+    throw GradientError("backward: " + fault + kGiveWeight);
   }
   if (gaps != 0) {
     world.start_sum(reached.data(), std::ssize(reached), int64);
@@ -109,7 +149,9 @@ struct Ops {
   }
 
   const Op& begin = declare_op(in_turn("distributed_begin", 1, run_begin, {{"occasion", Kind::integer}}));
-  const Op& weigh = declare_op(with_share(in_turn("distributed_weigh", 3, run_weigh, {{"occasion", Kind::integer}})));
+  const Op& weigh =
+      declare_op(with_share(in_turn("distributed_weigh", 3, run_weigh,
+                                    {{"occasion", Kind::integer}, {"rows", Kind::integer}, {"form", Kind::integer}})));
   const Op& confirm = declare_op(in_turn("distributed_confirm", 1, run_confirm, {{"reached", Kind::integer}}));
   const Op& start = declare_op(on_gpu_too(in_turn("distributed_start", 2, run_start),
                                           [](const KernelCall& call) { start_nccl_sum(call.input(1)); }));
@@ -126,9 +168,9 @@ const Ops& ops() {
   return declared;
 }
 
-void wait_for(const Tensor& turn, const std::vector<Tensor>& tensors) {
+void wait_for(const Tensor& own_turn, const std::vector<Tensor>& tensors) {
   if (tensors.empty()) return;
-  std::vector<TensorRef> inputs{turn};
+  std::vector<TensorRef> inputs{own_turn};
   inputs.insert(inputs.end(), tensors.begin(), tensors.end());
   apply_all(ops().wait, inputs);
 }
@@ -139,16 +181,19 @@ DType summed_as(DType dtype) { return !is_floating(dtype) ? int64 : is_half(dtyp
 
 void add_summed(Digest& digest, const Tensor& tensor) { digest.add(tensor).add(uses_nccl(tensor.device()) ? 1 : 0); }
 
+const Tensor& turn() { return state().turn; }
+
 double latest_share() { return state().share; }
 
 void Exchange::begin(const Occasion& occasion) {
   apply_all(ops().begin, {state().turn}, {state().occasions.number_of(occasion)});
 }
 
-Weighing Exchange::begin_backward(const Occasion& occasion, const Tensor& weight,
+Weighing Exchange::begin_backward(const Occasion& occasion, const Claim& claim,
                                   const std::vector<std::int64_t>& reached) {
   State& self = state();
-  const Tensor share = apply(ops().weigh, {self.turn, weight, tensor(reached)}, {self.occasions.number_of(occasion)});
+  const Tensor share = apply(ops().weigh, {self.turn, claim.weight, tensor(reached)},
+                             {self.occasions.number_of(occasion), claim.all_rows, static_cast<int>(claim.kind)});
   apply_all(ops().confirm, {self.turn}, {digest_of(self.reached)});
   return {share, self.reached};
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <reel/autograd/reducer.h>
 #include <reel/distributed/internal/occasion.h>
 
 #include <cstdint>
@@ -12,6 +13,17 @@ DType summed_as(DType dtype);
 /// Adds to a digest all that must agree if a tensor is to be summed. All ranks must call it alike.
 void add_summed(Digest& digest, const Tensor& tensor);
 
+inline constexpr std::int64_t kWeightGiven = -1;
+inline constexpr std::int64_t kNoRows = -2;
+
+/// What a rank's loss counts for. If one rank's is unsound, all refuse the pass.
+struct Claim {
+  Tensor weight;  ///< float64, with no axes, on the CPU.
+  /// If the weight is the rows of one call of a model, those of all calls. Both must give the rank the same share.
+  std::int64_t all_rows = kWeightGiven;
+  autograd::LossForm::Kind kind = autograd::LossForm::Kind::mean;
+};
+
 /// What the ranks have told each other at the start of a backward pass.
 struct Weighing {
   Tensor share;                       ///< This rank's part of all the weights: float64, with no axes.
@@ -21,12 +33,15 @@ struct Weighing {
 /// The share of the latest pass, be it a replay.
 double latest_share();
 
+/// An op that writes to this keeps its place among the exchanges in a captured step.
+const Tensor& turn();
+
 /// Sums across the ranks that run beside other work. Each step is an op, so a captured step replays them in place.
 class Exchange {
  public:
-  /// One of these two comes first. `weight` is float64, on the CPU.
+  /// One of these two comes first.
   static void begin(const Occasion& occasion);
-  static Weighing begin_backward(const Occasion& occasion, const Tensor& weight,
+  static Weighing begin_backward(const Occasion& occasion, const Claim& claim,
                                  const std::vector<std::int64_t>& reached);
 
   /// Starts to sum a contiguous tensor, of a dtype that `summed_as` gives, in place.

@@ -3,9 +3,11 @@
 #include <reel/core/ops/arithmetic.h>
 #include <reel/core/ops/creation.h>
 #include <reel/distributed/distributed.h>
+#include <reel/distributed/internal/agreement.h>
 #include <reel/distributed/internal/world.h>
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace reel::distributed::detail {
@@ -15,6 +17,16 @@ namespace {
 thread_local const std::optional<Buckets::Plan>* plan_of_fit = nullptr;
 
 Tensor number(double value) { return full({}, value, {.dtype = float64}); }
+
+std::unordered_set<const void*> identities(const std::vector<Tensor>& tensors) {
+  std::unordered_set<const void*> all;
+  for (const Tensor& each : tensors) all.insert(&each.impl());
+  return all;
+}
+
+bool has_one_of(const Trained& model, const std::unordered_set<const void*>& tensors) {
+  return std::ranges::any_of(model.parameters, [&](const Tensor& own) { return tensors.contains(&own.impl()); });
+}
 
 }  // namespace
 
@@ -37,8 +49,6 @@ void Reducer::remove(const Trained& model) {
   std::erase(models_, &model);
   if (!models_.empty()) return;
   autograd::set_reducer(nullptr);
-  strays_.clear();
-  rows_.reset();
   weight_ = Tensor();
 }
 
@@ -65,7 +75,7 @@ void Reducer::backward_for_fit(const Trained& model, const Tensor& term, const s
                                nn::Replicas::Summing summing) {
   using Summing = nn::Replicas::Summing;
   std::optional<Buckets::Plan> plan;
-  if (summing != Summing::nothing) plan = {parameters, model.bucket_bytes, number(1), summing == Summing::all_passes};
+  if (summing != Summing::nothing) plan = {parameters, model.bucket_bytes, {number(1)}, summing == Summing::all_passes};
   // A rank with no samples takes part through a pass that reaches no parameter.
   const Tensor root = term.defined() ? term : zeros({}).requires_grad_();
   plan_of_fit = &plan;
@@ -77,51 +87,41 @@ void Reducer::backward_for_fit(const Trained& model, const Tensor& term, const s
   }
 }
 
-Buckets::Plan Reducer::plan_for_own_loop(bool has_divisor) {
-  Buckets::Plan plan{{}, models_[0]->bucket_bytes, std::exchange(weight_, {})};
+Buckets::Plan Reducer::plan_for_own_loop(const std::vector<Tensor>& leaves, const autograd::LossForm& form) {
+  Buckets::Plan plan{{}, models_[0]->bucket_bytes, {std::exchange(weight_, {})}};
   for (const Trained* model : models_) {
     plan.parameters.insert(plan.parameters.end(), model->parameters.begin(), model->parameters.end());
   }
-  plan.may_not_count = plan.weight.defined() || rows_ == 0;
-  if (plan.weight.defined()) return plan;
-  if (has_divisor) {
-    throw GradientError(
-        "backward: the loss is divided by a tensor, as it is with class weights or ignored labels, so the ranks cannot "
-        "be weighted by their rows\n  give that divisor to distributed::set_loss_weight first");
+  plan.may_not_count = true;
+  if (plan.claim.weight.defined()) return plan;
+
+  std::vector<std::int64_t> rows = form.rows;
+  if (rows.empty()) {  // the loss is made from the parameters, and not from an output
+    const std::unordered_set<const void*> reached = identities(leaves);
+    for (const Trained* model : models_) {
+      if (model->rows && has_one_of(*model, reached)) rows.push_back(*model->rows);
+    }
   }
-  if (!rows_) {
-    throw GradientError(
-        "backward: the distributed model has not been called, so what this rank counts for is not known\n  give its "
-        "number of samples to distributed::set_loss_weight first");
-  }
-  plan.weight = number(static_cast<double>(*rows_));
+  const std::int64_t first = rows.empty() ? 0 : rows.front();
+  plan.claim = {number(static_cast<double>(first)), rows.empty() ? kNoRows : std::reduce(rows.begin(), rows.end()),
+                form.kind};
+  plan.may_not_count = first == 0;
   return plan;
 }
 
-Tensor Reducer::begin(const std::vector<Tensor>& leaves, bool has_divisor) {
-  std::optional<Buckets::Plan> plan;
+Tensor Reducer::begin(const std::vector<Tensor>& leaves, const autograd::LossForm& form) {
   const bool is_for_fit = plan_of_fit != nullptr;
-  {
+  std::optional<Buckets::Plan> plan;
+  if (is_for_fit) {
+    plan = *std::exchange(plan_of_fit, nullptr);
+  } else if (has_any(leaves)) {
     const std::scoped_lock lock(mutex_);
-    for (const Tensor& leaf : leaves) strays_.erase(&leaf.impl());
-    if (is_for_fit) {
-      plan = *std::exchange(plan_of_fit, nullptr);
-    } else {
-      const std::unordered_set<const void*> all = all_parameters();
-      std::unordered_set<const void*> strays;
-      for (const Tensor& leaf : leaves) {
-        if (!all.contains(&leaf.impl())) strays.insert(&leaf.impl());
-      }
-      if (strays.size() == leaves.size()) return {};
-      plan = plan_for_own_loop(has_divisor);
-      strays_ = std::move(strays);
-    }
-    if (!plan) return {};
-    for (Trained* model : models_) model->has_been_summed = true;
+    plan = plan_for_own_loop(leaves, form);
   }
+  if (!plan) return {};
   was_for_fit_ = is_for_fit;
   buckets_ = std::make_unique<Buckets>(*plan, leaves);
-  return is_for_fit ? plan->weight : buckets_->share();  // fit has weighted its terms
+  return is_for_fit ? plan->claim.weight : buckets_->share();  // fit has weighted its terms
 }
 
 std::vector<std::pair<Tensor, Tensor>> Reducer::finish() {
@@ -130,24 +130,18 @@ std::vector<std::pair<Tensor, Tensor>> Reducer::finish() {
   return from_others;
 }
 
-void Reducer::check_update(const std::vector<Tensor>& parameters) {
-  const std::scoped_lock lock(mutex_);
-  for (const Tensor& parameter : parameters) {
-    if (!strays_.contains(&parameter.impl()) || !parameter.grad().defined()) continue;
-    throw GradientError("step: the parameter " + to_string(parameter.shape()) +
-                        " is in no distributed model, so its gradient is only this rank's\n  give it to distribute, "
-                        "in {.parameters = ...}");
+// Whatever has made the ranks differ, be it a gradient set by hand or a file that one of them loaded, shows here.
+bool Reducer::check_update(const std::vector<Tensor>& parameters, const std::vector<Tensor>& state) {
+  bool is_shared = false;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (was_for_fit_ && std::ranges::any_of(models_, &Trained::is_fitting)) return true;
+    const std::unordered_set<const void*> stepped = identities(parameters);
+    is_shared = std::ranges::any_of(models_, [&](const Trained* model) { return has_one_of(*model, stepped); });
   }
-  for (const Trained* model : models_) {
-    if (model->has_been_summed) continue;
-    for (const Tensor& own : model->parameters) {
-      const auto is_own = [&](const Tensor& parameter) { return parameter.is_same(own); };
-      if (!own.grad().defined() || std::ranges::none_of(parameters, is_own)) continue;
-      throw GradientError(
-          "step: the distributed model's gradients did not come from backward, so they are only this rank's\n  "
-          "autograd::grad sums nothing across ranks");
-    }
-  }
+  if (!is_shared && std::ranges::none_of(parameters, autograd::has_met_reducer)) return false;
+  expect_agreement(parameters, state);
+  return true;
 }
 
 Tensor Reducer::whole_loss(const std::vector<Tensor>& parameters, const Tensor& loss) {

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <sstream>
@@ -41,17 +40,14 @@ World::World() : process_(getpid()) {
   MPI_Initialized(&is_started);
   // By itself, MPI would start a daemon only to find one rank.
   if (is_started == 0 && !is_set("OMPI_COMM_WORLD_SIZE") && !is_set("PMIX_RANK") && !is_set("PMI_RANK")) return;
-  if (is_started == 0) {
-    start_mpi();
-  } else {
-    // The program finalizes MPI itself, which first deletes this attribute.
-    const auto on_finalize = [](MPI_Comm, int, void* world, void*) {
-      return static_cast<World*>(world)->leave() ? MPI_SUCCESS : MPI_Abort(MPI_COMM_WORLD, 1);
-    };
-    int key = 0;
-    check(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &key, nullptr));
-    check(MPI_Comm_set_attr(MPI_COMM_SELF, key, this));
-  }
+  if (is_started == 0) start_mpi();
+  // The program may finalize MPI itself, which first deletes this attribute.
+  const auto on_finalize = [](MPI_Comm, int, void* world, void*) {
+    return static_cast<World*>(world)->leave() ? MPI_SUCCESS : MPI_Abort(MPI_COMM_WORLD, 1);
+  };
+  int key = 0;
+  check(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &key, nullptr));
+  check(MPI_Comm_set_attr(MPI_COMM_SELF, key, this));
   check(MPI_Comm_dup(MPI_COMM_WORLD, &ranks_));
   check(MPI_Comm_set_errhandler(ranks_, MPI_ERRORS_RETURN));
   check(MPI_Comm_rank(ranks_, &rank_));
@@ -62,10 +58,16 @@ World::World() : process_(getpid()) {
 void World::start_mpi() {
   int level = 0;
   check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &level));
-  // MPI_Finalize waits for all ranks. If one ends without it, mpirun stops the others and reports an error.
-  std::atexit([] {
-    if (get().process_ == getpid() && get().leave()) MPI_Finalize();
-  });
+#ifdef __GLIBC__
+  on_exit([](int status, void* /*unused*/) { get().at_exit(status); }, nullptr);
+#else
+  std::atexit([] { get().at_exit(0); });
+#endif
+}
+
+// MPI_Finalize waits for all ranks. If one ends without it, mpirun stops the others and reports an error.
+void World::at_exit(int status) {
+  if (status == 0 && process_ == getpid() && !has_left_ && leave()) MPI_Finalize();
 }
 
 void World::share_cores() {
@@ -92,11 +94,13 @@ void World::share_cores() {
 
 // Whether all ranks have come to their ends in step.
 bool World::leave() noexcept {
+  if (has_left_) return true;
   if (!failure_.empty() || is_exchanging_) return false;
-  timeout_ = INFINITY;  // another rank may have long work of its own to finish
+  timeout_ = timeout_at_end_;
   try {
     meet({"has ended"});
     failure_ = "MPI has been finalized";
+    has_left_ = true;
     return true;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
@@ -131,7 +135,11 @@ void World::gather(const T& own, std::vector<T>& all) {
 World::Figures World::meet(const Occasion& occasion, const Figures& own) {
   if (size_ == 1) return own;
   expect_usable();
-  if (is_exchanging_) give_up("rank " + std::to_string(rank_) + " broke off while it " + occasion_);
+  if (is_exchanging_) {
+    give_up("rank " + std::to_string(rank_) + " " + occasion.text + " while it still " + occasion_ +
+            "\n  either an error broke that off, or this is in a hook or a gradient rule; a collective cannot be "
+            "called during backward");
+  }
   occasion_ = occasion.text;
   const Header header{Digest().add(occasion.text).add(occasion.tensors).value(), own};
   gather(header, headers_);

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,7 @@ namespace reel::distributed::detail {
 /// size that says what it is for. Even the end of the program is one.
 class World {
  public:
-  using Figures = std::array<double, 3>;
+  using Figures = std::array<double, 4>;
 
   /// Starts MPI at the first call, if a launcher started the process. It is never destroyed.
   static World& get();
@@ -26,10 +27,12 @@ class World {
   int rank() const { return rank_; }
   int size() const { return size_; }
   int local_rank() const { return local_rank_; }
-  void set_timeout(double seconds) { timeout_ = seconds; }
+  void set_timeout(double seconds) { timeout_ = timeout_at_end_ = seconds; }
 
   /// Waits for all ranks, and adds up their figures.
   Figures meet(const Occasion& occasion, const Figures& own = {});
+  /// What a rank brought to the latest meeting.
+  const Figures& figures_of(int rank) const { return headers_[rank].figures; }
   /// The same as the start of an exchange. If `end` never follows, every later call throws.
   Figures begin(const Occasion& occasion, const Figures& own = {});
   void end() { is_exchanging_ = false; }
@@ -58,6 +61,7 @@ class World {
   World();
   void start_mpi();
   void share_cores();
+  void at_exit(int status);
   bool leave() noexcept;
   void expect_usable();
   void check(int status);
@@ -72,6 +76,8 @@ class World {
   int local_rank_ = 0;
   pid_t process_;
   double timeout_ = 1800;
+  double timeout_at_end_ = std::numeric_limits<double>::infinity();  // another rank may have long work of its own
+  bool has_left_ = false;
 
   std::vector<MPI_Request> requests_;
   std::deque<SplitSum> sums_;  // of which those from the first up to the last are running

@@ -9,7 +9,7 @@
 #include <reel/io/internal/input_file.h>
 #include <reel/nn/internal/compiled.h>
 #include <reel/nn/internal/layer_state.h>
-#include <reel/nn/replicas.h>
+#include <reel/nn/internal/replica.h>
 #include <reel/optim/internal/arrangement.h>
 #include <reel/optim/internal/checks.h>
 
@@ -30,6 +30,7 @@ constexpr const char* kOptimizerGroups = ".optimizer.groups.";
 constexpr const char* kOtherParameters = ".optimizer.parameters.";
 constexpr const char* kCpuGenerator = ".generator.cpu";
 constexpr const char* kDeviceGenerator = ".generator.device";
+constexpr const char* kPrivateDraws = ".generator.private";  // on the model's device, if it has replicas
 
 void expect_finite(const std::string& path, const TensorDict& tensors, bool may_be_infinite = false) {
   for (const auto& [name, tensor] : tensors) {
@@ -163,6 +164,7 @@ void write_checkpoint(const std::string& path, const Layer& model, const optim::
   add_arrangement(Arrangement::of(optimizer), tensors);
   tensors.set(kCpuGenerator, generator_state());
   if (!model.device().is_cpu()) tensors.set(kDeviceGenerator, generator_state(model.device()));
+  if (replicas_of(model) != nullptr) tensors.set(kPrivateDraws, private_draws(model.device()));
   add_under("", more, tensors);
   io::save_safetensors(path, tensors,
                        {{kCheckpointFormat.key, kCheckpointFormat.version}, {kOptimizerKey, optimizer.name()}});
@@ -178,6 +180,9 @@ LoadReport restore_checkpoint(const StoredFile& file, Layer& model, optim::Optim
   const Tensor& cpu_generator = stored_generator(file, kCpuGenerator);
   const bool has_device = !model.device().is_cpu() && file.tensors.contains(kDeviceGenerator);
   const Tensor device_generator = has_device ? stored_generator(file, kDeviceGenerator).to(model.device()) : Tensor();
+  const Tensor draws = file.tensors.contains(kPrivateDraws) ? file.tensors.at(kPrivateDraws) : Tensor();
+  if (draws.defined() && (draws.dtype() != int64 || draws.ndim() != 0))
+    fail<ValueError>("'", kPrivateDraws, "' is damaged");
 
   std::optional<PendingWeights> weights(std::in_place, model, weights_in(file.tensors), options);
   LoadReport report = weights->report();
@@ -195,6 +200,7 @@ LoadReport restore_checkpoint(const StoredFile& file, Layer& model, optim::Optim
   weights->apply();
   generator_state().copy_(cpu_generator);
   if (has_device) generator_state(model.device()).copy_(device_generator);
+  if (draws.defined()) private_draws(model.device()).copy_(draws.to(model.device()));
   return report;
 }
 

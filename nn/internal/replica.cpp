@@ -1,14 +1,20 @@
 #include <reel/nn/internal/replica.h>
 
+#include <reel/autograd/internal/loss_form.h>
+#include <reel/autograd/internal/reduction.h>
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/fail.h>
 #include <reel/core/internal/log.h>
+#include <reel/core/internal/recording.h>
 #include <reel/core/ops/arithmetic.h>
 #include <reel/core/ops/creation.h>
 #include <reel/core/ops/random.h>
 #include <reel/core/ops/reductions.h>
+#include <reel/optim/internal/arrangement.h>
 
 #include <cmath>
+#include <map>
+#include <mutex>
 #include <utility>
 
 namespace reel::nn::detail {
@@ -44,6 +50,8 @@ double size_of_values(const Batch& batch) {
   return total;
 }
 
+std::int64_t rows_of(const Tensor& input) { return input.ndim() > 0 ? input.size(0) : 1; }
+
 }  // namespace
 
 OwnDraws::OwnDraws(const Replicas& replicas, Device device) : shift_(std::int64_t{replicas.index()} << 40) {
@@ -59,12 +67,108 @@ OwnDraws::~OwnDraws() {
   }
 }
 
-std::unique_ptr<OwnDraws> announce_call(const Layer& layer, Borrowed<Tensor> inputs) {
+Tensor private_draws(Device device) {
+  static std::mutex mutex;
+  static auto* const counts = new std::map<std::pair<DeviceType, int>, Tensor>;  // outlives the devices' back ends
+  const std::scoped_lock lock(mutex);
+  Tensor& count = (*counts)[{device.type(), device.index()}];
+  if (!count.defined()) {
+    const reel::detail::Unobserved once;
+    count = zeros({}, {.dtype = int64, .device = device});
+  }
+  return count;
+}
+
+void reset_private_draws(Device device) {
+  for (const Tensor& generator : generators_for(device)) private_draws(generator.device()).zero_();
+}
+
+// The shared count and the private one only grow, so their sum names a new draw each time.
+PrivateDraws::PrivateDraws(const Replicas& replicas, Device device) {
+  for (const Tensor& generator : generators_for(device)) {
+    generators_.emplace_back(generator, generator.clone());
+    generator.select(0, 0) += (2 * std::int64_t{replicas.index()} + 1) << 39;  // between the seeds of OwnDraws
+    generator.select(0, 1) += private_draws(generator.device());
+  }
+}
+
+PrivateDraws::~PrivateDraws() {
+  try {
+    for (const auto& [generator, before] : generators_) {
+      private_draws(generator.device()).copy_(generator.select(0, 1) - before.select(0, 1));
+      generator.copy_(before);
+    }
+  } catch (const Error& error) {
+    logging::warn(error.what());
+  }
+}
+
+AnnouncedCall::AnnouncedCall(const Replicas& replicas, const Tensor& input)
+    : rows_(rows_of(input)), draws_(replicas, input.device()) {}
+
+void AnnouncedCall::note(const Tensor& output) const {
+  if (is_grad_enabled()) reel::detail::mark_samples(output, rows_);
+}
+
+std::unique_ptr<AnnouncedCall> announce_call(const Layer& layer, Borrowed<Tensor> inputs) {
   const LayerState& part = *replicated_part(layer);
   const std::vector<Tensor> parameters = parameters_of(part);
   if (inputs.size() == 0 || !inputs[0].defined() || inputs[0].device().is_meta()) return {};
-  if (is_grad_enabled()) part.replicas->will_call(parameters, inputs[0].ndim() > 0 ? inputs[0].size(0) : 1);
-  return std::make_unique<OwnDraws>(*part.replicas, inputs[0].device());
+  if (is_grad_enabled()) part.replicas->will_call(parameters, rows_of(inputs[0]));
+  return std::make_unique<AnnouncedCall>(*part.replicas, inputs[0]);
+}
+
+void expect_mean_losses(const char* who, const Compiled& compiled, const std::vector<Tensor>& outputs,
+                        const Batch& batch, const Tensor& class_weight) {
+  using Kind = autograd::LossForm::Kind;
+  const GradMode recording(true);
+  std::vector<Tensor> marked = outputs;  // with only the losses on their tape
+  for (Tensor& output : marked) {
+    if (is_floating(output.dtype())) output = output.detach().requires_grad_().clone();
+    reel::detail::mark_samples(output, batch.size());
+  }
+  const BatchLoss loss =
+      loss_of(compiled, marked, batch, class_weight.defined() ? class_weight.to(outputs[0].device()) : class_weight);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (loss.divisors[i].defined()) continue;
+    const Kind kind = reel::detail::form_of_loss(reel::detail::nodes_behind(loss.parts[i].impl().node)).kind;
+    if (kind == Kind::mean) continue;
+    fail<ValueError>(who, ": with several processes the loss must be a mean over the samples, but it ",
+                     kind == Kind::summed    ? "is a sum"
+                     : kind == Kind::divided ? "is divided by a tensor, as with class weights or ignored labels"
+                                             : "is not linear in such a mean",
+                     "\n  if it is a mean over something else, give that count with Loss::set_divisor");
+  }
+}
+
+void follow_leading_optimizer(Replicas& replicas, optim::Optimizer& optimizer) {
+  using optim::detail::Arrangement;
+  std::string occasion = "has an optimizer with";
+  for (int group = 0; group < optimizer.group_count(); ++group) {
+    for (const auto& [name, value] : optimizer.options(group)) {
+      if (name != "lr") occasion += message(" ", name, "=", value);
+    }
+  }
+  if (replicas.sum(occasion, std::vector{Arrangement::has_state(optimizer) ? 1.0 : 0.0})[0] == 0) return;
+
+  // LBFGS has a row for each step that it remembers.
+  const TensorDict own = optimizer.state_dict();
+  std::vector<std::int64_t> rows;
+  for (const auto& [name, value] : own) rows.push_back(rows_of(value));
+  const Tensor leading_rows = tensor(rows);
+  replicas.broadcast("sends the size of its optimizer's state", {leading_rows});
+  rows = leading_rows.to_vector<std::int64_t>();
+
+  TensorDict state;
+  std::vector<Tensor> values;
+  for (const auto& [name, value] : own) {
+    Shape shape = value.shape();
+    if (!shape.empty()) shape[0] = rows[values.size()];
+    values.push_back(shape == value.shape() ? value : zeros(shape, {value.dtype(), value.device()}));
+    state.set(name, values.back());
+  }
+  replicas.broadcast("sends its optimizer's state", values);
+  optimizer.load_state_dict(state);
 }
 
 void take_own_part(Replicas& replicas, const char* who, Batches& batches) {

@@ -10,6 +10,7 @@
 #include <deque>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace reel::nn::detail {
@@ -21,7 +22,7 @@ inline const LayerState* replicated_part(const Layer& layer) {
   return state;
 }
 
-/// Has each copy draw numbers of its own, such as dropout masks, for a scope. Outside it their generators agree.
+/// Has each copy draw numbers of its own, such as dropout masks, for a step of `fit`, which realigns the generators.
 class OwnDraws {
  public:
   OwnDraws(const Replicas& replicas, Device device);
@@ -34,8 +35,43 @@ class OwnDraws {
   std::vector<Tensor> seeds_;
 };
 
+/// The same for calls that the other copies may not make: it leaves the generators as they were.
+class PrivateDraws {
+ public:
+  PrivateDraws(const Replicas& replicas, Device device);
+  PrivateDraws(const PrivateDraws&) = delete;
+  PrivateDraws& operator=(const PrivateDraws&) = delete;
+  ~PrivateDraws();
+
+ private:
+  std::vector<std::pair<Tensor, Tensor>> generators_;  // each with what it held
+};
+
+/// How many draws this process has made on a device within PrivateDraws. It is updated in place.
+Tensor private_draws(Device device);
+void reset_private_draws(Device device);
+
+/// The user's call of a layer that has replicas.
+class AnnouncedCall {
+ public:
+  AnnouncedCall(const Replicas& replicas, const Tensor& input);
+  /// Lets backward know how many samples an output stands for.
+  void note(const Tensor& output) const;
+
+ private:
+  std::int64_t rows_;
+  PrivateDraws draws_;
+};
+
 /// Tells the replicas of `layer`, which has some, that the user calls it. The result must outlast the call.
-std::unique_ptr<OwnDraws> announce_call(const Layer& layer, Borrowed<Tensor> inputs);
+std::unique_ptr<AnnouncedCall> announce_call(const Layer& layer, Borrowed<Tensor> inputs);
+
+/// Throws unless each loss is a mean over its samples or has a divisor, so that the copies' losses can be combined.
+void expect_mean_losses(const char* who, const Compiled& compiled, const std::vector<Tensor>& outputs,
+                        const Batch& batch, const Tensor& class_weight = {});
+
+/// Gives this copy's optimizer the state and the rates of copy 0's. It is an error if their other options differ.
+void follow_leading_optimizer(Replicas& replicas, optim::Optimizer& optimizer);
 
 /// Keeps `batches` to this copy's part of each. It is an error if the copies were given different samples.
 void take_own_part(Replicas& replicas, const char* who, Batches& batches);

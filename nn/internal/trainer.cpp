@@ -107,6 +107,7 @@ class Trainer {
                           " and accumulate = ", options_.accumulate,
                           resumes ? ", from a checkpoint" : ", with no checkpoint to resume from"),
                   training_.model, std::move(parameters));
+    if (!resumes) follow_leading_optimizer(*replicas_, compiled_.optimizer);
   }
 
   // Returns how far the first epoch has come, if a checkpoint is from its middle.

@@ -19,6 +19,8 @@ struct Arrangement {
   std::vector<Member> members;  ///< The optimizer's present parameters, in their order, and then any new ones.
 
   static Arrangement of(const Optimizer& optimizer);
+  /// Whether it may remember earlier steps. Unlike `state_dict`, this makes no state.
+  static bool has_state(const Optimizer& optimizer);
   /// Gives the optimizer this arrangement, and a state that goes with it. An error changes nothing.
   void restore(Optimizer& optimizer, const TensorDict& state) const;
 };

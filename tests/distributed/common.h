@@ -47,6 +47,15 @@ inline void expect_same_weights(const nn::Layer& together, const nn::Layer& alon
   }
 }
 
+/// The path of rank 0's folder.
+inline std::string shared_path(const TemporaryFolder& own) {
+  std::vector<std::uint8_t> letters(own.path().begin(), own.path().end());
+  letters.resize(4096);
+  const Tensor sent = tensor(letters);
+  distributed::broadcast(sent);
+  return reinterpret_cast<const char*>(sent.data<std::uint8_t>());
+}
+
 /// Seeds the generator as for the lone model on rank 0, and otherwise on the others, which `distribute` must mend.
 inline void seed_by_rank() { manual_seed(1 + distributed::rank()); }
 

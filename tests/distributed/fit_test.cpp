@@ -70,6 +70,9 @@ std::vector<Case> cases(const Samples& data) {
       {"accumulated and clipped", {.batch_size = 4, .accumulate = 2, .clip_value = 0.1, .clip_norm = 0.3}},
       {"validation of one sample", {.validation_split = 0.04}},
       {"validation data", {.validation_data = {data.x, data.y, data.weights}}},
+      {"a mean of one's own",
+       {},
+       [](const Tensor& p, const Tensor& y) { return cross_entropy(p, y, {.reduction = Reduction::sum}) / p.size(0); }},
       {.name = "a loader", .has_loader = true},
       {.name = "a loader, accumulated", .options = {.accumulate = 3}, .has_loader = true},
       {.name = "a frozen layer", .prepare = [](nn::Sequential& model) { model[0].freeze(); }},
@@ -237,15 +240,6 @@ TEST(Fit, WritesFilesOnRankZeroOnly) {
   EXPECT_EQ(std::ranges::distance(std::filesystem::directory_iterator(own.path())), rank() == 0 ? 5 : 0);
 }
 
-// The path of rank 0's folder.
-std::string shared_path(const TemporaryFolder& own) {
-  std::vector<std::uint8_t> letters(own.path().begin(), own.path().end());
-  letters.resize(4096);
-  const Tensor sent = tensor(letters);
-  distributed::broadcast(sent);
-  return reinterpret_cast<const char*>(sent.data<std::uint8_t>());
-}
-
 TEST(Fit, ResumesWithTheSameBitsThroughDropoutAndBatchNorm) {
   const Tensor x = randn({27, 4});  // the last batch has three samples, and no rank may get just one
   const Tensor y = randint(3, {27});
@@ -281,6 +275,54 @@ TEST(Fit, RefusesSamplesThatDifferBetweenRanks) {
   distribute(model, kAloud);
   model.compile(optim::SGD(), nn::CrossEntropy());
   EXPECT_TRUE(throws<ValueError>([&] { model.fit(data.x, data.y); }, {"different samples"}));
+}
+
+TEST(Fit, GoesOnFromTheOptimizerAndWeightsOfRankZero) {
+  const Samples data;
+  const Tensor x = data.x.to(float64);
+  const nn::FitOptions options{.batch_size = 25, .shuffle = false, .verbose = false};
+  for (const bool searches : {false, true}) {
+    nn::Sequential models[2] = {classifier(), classifier()};
+    for (const int i : {0, 1}) {
+      manual_seed(1);
+      models[i].to(float64).build({1, 4});
+      models[i].compile(searches ? optim::Optimizer(optim::LBFGS({.max_iter = 3})) : optim::Adam({.lr = 0.05}),
+                        nn::CrossEntropy());
+      if (i == 0 || rank() == 0) models[i].fit(x, data.y, options);
+      if (i == 1) distribute(models[i], kAloud);
+      models[i].fit(x, data.y, options);
+    }
+    expect_same_weights(models[1], models[0]);
+    if (rank() != 0) models[1].parameters()[0].detach().zero_();
+    EXPECT_NEAR(models[1].evaluate(x, data.y)["loss"], models[0].evaluate(x, data.y)["loss"], 1e-6);
+  }
+}
+
+TEST(Fit, RefusesALossThatIsNoMean) {
+  if (world_size() == 1) GTEST_SKIP() << "there is one rank";
+  manual_seed(1);
+  const Samples data;
+  nn::Loss ignoring = [](const Tensor& p, const Tensor& y) { return cross_entropy(p, y, {.ignore_index = 0}); };
+  const std::pair<nn::Loss, const char*> losses[] = {
+      {ignoring, "divided by a tensor"},
+      {[](const Tensor& p, const Tensor& y) { return cross_entropy(p, y, {.reduction = Reduction::sum}); }, "is a sum"},
+      {[](const Tensor& p, const Tensor& y) { return sqrt(cross_entropy(p, y)); }, "not linear"}};
+  nn::Sequential models[2] = {classifier(), classifier()};
+  distribute(models[1], kAloud);
+  for (const auto& row : losses) {
+    models[1].compile(optim::SGD(), row.first);
+    EXPECT_TRUE(throws<ValueError>([&] { models[1].fit(data.x, data.y); }, {row.second, "set_divisor"}));
+    EXPECT_TRUE(throws<ValueError>([&] { models[1].evaluate(data.x, data.y); }, {row.second, "set_divisor"}));
+  }
+
+  ignoring.set_divisor([](const Tensor& y) { return sum(y != 0); });
+  models[0].build({1, 4});
+  models[0].load_state_dict(models[1].state_dict());
+  for (nn::Sequential& model : models) {
+    model.compile(optim::SGD({.lr = 0.1}), ignoring);
+    model.fit(data.x, data.y, {.epochs = 3, .shuffle = false, .verbose = false});
+  }
+  expect_same_weights(models[1], models[0]);
 }
 
 TEST(Fit, ReadsOnlyThisRanksSamplesFromALoader) {

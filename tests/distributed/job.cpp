@@ -35,8 +35,12 @@ struct Fault : nn::Callback {
 
 // Fails in the middle of backward, when the later layers' sums have started.
 struct Trap : nn::Layer {
+  bool meets = false;
+
   Tensor forward(const Tensor& x) override {
-    if (is_faulty() && x.requires_grad()) {
+    if (meets && x.requires_grad()) {
+      x.register_hook([](const Tensor& gradient) { return distributed::all_reduce(gradient); });
+    } else if (is_faulty() && x.requires_grad()) {
       x.register_hook([](const Tensor& /*gradient*/) -> Tensor { throw ValueError("a hook has failed"); });
     }
     return x;
@@ -47,7 +51,7 @@ void train(const std::string& checkpoint, const std::string& kind) {
   const Tensor x = randn({50, 1, 8, 8});
   const Tensor y = randint(3, {50});
   nn::Sequential model{nn::Conv2D(4, 3), nn::Tanh(), nn::Flatten()};
-  if (kind == "backward") model.add(Trap());
+  if (kind.starts_with("backward")) model.add(Trap()).meets = kind == "backward-meets";
   model.add(nn::Dense(kind == "shape" && is_faulty() ? 4 : 300));
   model.add(nn::Tanh());
   model.add(nn::Dense(3));
@@ -78,6 +82,11 @@ int main(int argc, char** argv) {
   if (argc != 3) return 2;
   const std::string kind = argv[2];
   if (kind.starts_with("own-mpi")) MPI_Init(&argc, &argv);
+  if (kind == "fail-before-mpi") return is_faulty() ? 3 : MPI_Barrier(MPI_COMM_WORLD);
+  if (kind == "freeze-at-end") {
+    distributed::set_timeout(1);
+    return is_faulty() ? std::raise(SIGSTOP) : 0;
+  }
   int status = 0;
   try {
     train(argv[1], kind);
@@ -85,6 +94,6 @@ int main(int argc, char** argv) {
     std::fprintf(stderr, "%s\n", error.what());
     status = 1;
   }
-  if (kind.starts_with("own-mpi")) MPI_Finalize();
+  if (kind.starts_with("own-mpi") || kind == "own-finalize") MPI_Finalize();
   return status;
 }

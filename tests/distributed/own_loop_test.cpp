@@ -1,9 +1,12 @@
 #include <reel/autograd/grad.h>
+#include <reel/autograd/recompute.h>
 #include <reel/core/cuda_library.h>
 #include <reel/graph/capture.h>
 
+#include <chrono>
 #include <cmath>
 #include <memory>
+#include <thread>
 
 #include "tests/cuda/double/controls.h"
 #include "tests/distributed/common.h"
@@ -73,7 +76,7 @@ TEST(OwnLoop, TakesOneLineWithALoader) {
             for (int epoch = 0; epoch < 3; ++epoch) {
               for (const data::Batch& batch : loader) {
                 optimizer.zero_grad();
-                const Tensor logits = model(batch.x);
+                const Tensor logits = model(batch.x.list()[0].reshape({batch.size(), -1}));
                 const Tensor loss = cross_entropy(logits, batch.y);
                 loss.backward();
                 optimizer.step();
@@ -87,6 +90,8 @@ TEST(OwnLoop, TakesOneLineWithALoader) {
   distributed::combine(counts[1]);
   EXPECT_TRUE(identical(counts[1].matrix(), counts[0].matrix()));
 }
+
+TEST(OwnLoop, FlattensABatchWithNoRows) { EXPECT_EQ(zeros({0, 2, 3}).reshape({0, -1}).shape(), (Shape{0, 6})); }
 
 TEST(OwnLoop, AccumulatesBatchesOfAnySize) {
   const data::DataLoader whole = shuffled_samples();
@@ -202,7 +207,135 @@ TEST(OwnLoop, DrawsOtherMasksOnEachRankAndOtherwiseTheSame) {
   distribute(model, kAloud);
   const Tensor kept = distributed::all_reduce(model(ones({2000})) > 0);
   EXPECT_NEAR(mean((kept == world_size()).to(float32)).item<double>(), std::pow(0.5, world_size()), 0.05);
+  EXPECT_FALSE(identical(model(ones({2000})), model(ones({2000}))));
+  if (rank() == 0) {
+    model(ones({9}));
+    model.predict(data::DataLoader(data::TensorDataset(ones({4, 2}))));
+  }
   expect_everywhere(rand({4}), "a draw outside the model");
+}
+
+TEST(OwnLoop, RestoresOneCheckpointEverywhereWithItsMasks) {
+  const TemporaryFolder own;
+  const std::string path = shared_path(own) + "/best";
+  nn::Sequential model{nn::Dense(8), nn::Dropout(0.5), nn::Dense(3)};
+  model.build({1, 4});
+  distribute(model, kAloud);
+  const Tensor x = distributed::shard(randn({8, 4}));
+  optim::SGD optimizer = sgd(model);
+  const auto step = [&] {
+    optimizer.zero_grad();
+    mean(square(autograd::recompute([&](const Tensor& input) { return model(input); }, x))).backward();
+    optimizer.step();
+    return model.parameters()[0].detach().clone();
+  };
+  nn::save_checkpoint(path, model, optimizer);
+  step();
+  if (rank() == 0) std::this_thread::sleep_for(std::chrono::milliseconds(200));  // as on a slow disk
+  nn::save_checkpoint(path, model, optimizer);
+  nn::load_checkpoint(path, model, optimizer);
+  const Tensor wanted = step();
+  expect_everywhere(wanted, "the weight");
+  nn::load_checkpoint(path, model, optimizer);
+  EXPECT_TRUE(identical(step(), wanted));
+
+  if (world_size() == 1) return;
+  EXPECT_TRUE(throws<IOError>([&] { nn::load_checkpoint(own / "best", model, optimizer); }, {"best"}));
+}
+
+TEST(OwnLoop, WeighsEachLossByItsOwnBatch) {
+  const Tensor few = randn({5, 4});
+  const Tensor many = randn({18, 4});
+  compare(built_classifier, [&](nn::Layer& model, bool is_shared) {
+    nn::Sequential other = built_classifier();
+    if (is_shared) {
+      distribute(model, kAloud);
+      distribute(other, kAloud);
+    }
+    const auto loss_on = [&](nn::Layer& layer, const Tensor& x) {
+      return mean(square(layer(is_shared ? distributed::shard(x) : x)));
+    };
+    for (const Tensor& loss : {loss_on(model, few), loss_on(model, many), loss_on(other, many)}) loss.backward();
+    sgd(model).step();
+    if (!is_shared || world_size() == 1) return;
+    EXPECT_TRUE(throws<GradientError>([&] { (loss_on(model, few) + loss_on(other, many)).backward(); },
+                                      {"divided differently"}));
+  });
+}
+
+TEST(OwnLoop, GivesTheWholeGradientOfAMeanAndRefusesOtherLosses) {
+  struct Row {
+    Tensor (*loss)(const Tensor& output, const Tensor& weight);
+    const char* refusal = nullptr;
+  };
+  using T = const Tensor&;
+  const Row rows[] = {{[](T p, T) { return 0.5 * sum(square(p)) / p.size(0); }},
+                      {[](T p, T) { return sum(square(p)) * (1.0 / p.numel()); }},
+                      {[](T p, T) { return mean(sqrt(sum(square(p), 1))); }},
+                      {[](T p, T) { return sum(mean(square(p), 0)); }},
+                      {[](T p, T w) { return exp(-mean(w)) * mean(square(p)) + sum(square(w)) + norm(w); }},
+                      {[](T p, T) { return mse_loss(p, zeros_like(p), {.reduction = Reduction::sum}); }, "is a sum"},
+                      {[](T p, T) { return mean(p) + 0.1 * mean(sum(square(p), 0)); }, "is a sum"},
+                      {[](T p, T) { return sum(square(p)) / 17; }, "is a sum"},
+                      {[](T p, T) { return sqrt(mean(square(p))); }, "not linear"},
+                      {[](T p, T) { return mean(square(p - mean(p, 0))); }, "not linear"},
+                      {[](T p, T) { return amax(p); }, "not linear"}};
+  manual_seed(1);
+  const Tensor x = randn({17, 4});
+  nn::Sequential model = built_classifier();
+  const Tensor weight = model.parameters()[0];
+  distribute(model, kAloud);
+  for (const Row& row : rows) {
+    SCOPED_TRACE(&row - rows);
+    const Tensor wanted = autograd::grad(row.loss(model(x), weight), {weight})[0];
+    model.zero_grad();
+    const Tensor loss = row.loss(model(distributed::shard(x)), weight);
+    if (row.refusal != nullptr && world_size() > 1) {
+      EXPECT_TRUE(throws<GradientError>([&] { loss.backward(); }, {row.refusal}));
+    } else {
+      loss.backward();
+      EXPECT_TRUE(near(weight.grad(), wanted, 1e-5, 1e-5));
+    }
+  }
+}
+
+TEST(OwnLoop, RefusesAStepThatWouldPartTheRanks) {
+  if (world_size() == 1) GTEST_SKIP() << "there is one rank";
+  nn::Sequential model = built_classifier();
+  const Tensor x = randn({4, 4}) + rank();
+  optim::SGD warmed = sgd(model);
+  if (rank() == 0) {
+    mean(model(x)).backward();
+    warmed.step();
+  }
+  distribute(model, kAloud);
+  optim::SGD optimizer = sgd(model);
+  const Tensor weight = model.parameters()[0];
+  const auto refuses = [](optim::SGD stepped, const char* words) {
+    return throws<GradientError>([&] { stepped.step(); }, {words});
+  };
+  EXPECT_TRUE(refuses(optimizer, "the ranks have different"));
+  optimizer.zero_grad();
+  mean(model(x)).backward();
+  EXPECT_TRUE(refuses(warmed, "different state"));
+  optimizer.step();
+
+  const auto own_gradient = [&] { return autograd::grad(mean(model(x)), {weight})[0]; };
+  weight.set_grad(own_gradient());
+  EXPECT_TRUE(refuses(optimizer, "did not come from backward"));
+  weight.set_grad(distributed::all_reduce(own_gradient()));
+  optimizer.step();
+  weight.grad() += own_gradient();
+  EXPECT_TRUE(refuses(optimizer, "different gradients"));
+
+  optimizer.zero_grad();
+  const Tensor stray = ones({}).requires_grad_();
+  mean(stray * model(x)).backward();
+  mean(model(x)).backward();
+  EXPECT_TRUE(refuses(optim::SGD({stray}), "in no distributed model"));
+
+  if (rank() == 1) weight.detach() *= 1.01;
+  EXPECT_TRUE(refuses(optimizer, "different weights"));
 }
 
 TEST(OwnLoop, RefusesWhatWouldGiveAWrongGradient) {
@@ -212,19 +345,10 @@ TEST(OwnLoop, RefusesWhatWouldGiveAWrongGradient) {
   distribute(model, kAloud);
   EXPECT_TRUE(throws<ValueError>([&] { model(x); }, {"must be built"}));
   model.build({1, 4});
-  optim::SGD optimizer = sgd(model);
-  const Tensor weight = model.parameters()[0];
-
-  weight.set_grad(autograd::grad(mean(model(x)), {weight})[0]);
-  EXPECT_TRUE(throws<GradientError>([&] { optimizer.step(); }, {"did not come from backward"}));
   EXPECT_TRUE(throws<GradientError>([&] { cross_entropy(model(x), randint(3, {4}), {.ignore_index = 0}).backward(); },
                                     {"set_loss_weight"}));
   distributed::set_loss_weight(rank() == 1 ? -1 : 1);
   EXPECT_TRUE(throws<ValueError>([&] { mean(model(x)).backward(); }, {"not negative"}));
-
-  const Tensor stray = ones({}).requires_grad_();
-  mean(stray * model(x)).backward();
-  EXPECT_TRUE(throws<GradientError>([&] { optim::SGD({stray}).step(); }, {"in no distributed model"}));
 
   distributed::release(model);
   if (rank() == 0) mean(model(x)).backward();  // with no one to wait for

@@ -55,13 +55,18 @@ class OneMachine(Jobs):
     def test_ranks_share_the_cores_and_print_once(self):
         alone = run([JOB, self.folder / "other", "none"], REEL_NUM_THREADS=None)
         cores = int(re.search(r"(\d+) threads", alone.stderr)[1])
-        job = self.start(2, REEL_NUM_THREADS=None)
+        job = self.start(2, REEL_NUM_THREADS=None, TERM="dumb")  # a slow run would show the live bar
         self.expect_weights_of_one_process(job)
         self.assertEqual(re.findall(r"(\d+) threads", job.stderr), [str(max(cores // 2, 1))] * 2)
         self.assertEqual(len(re.findall(r"Epoch 4/4.*loss.*\n", job.stdout)), 1, job.stdout[:2000])
 
     def test_a_program_may_start_and_end_mpi_itself(self):
         self.expect_weights_of_one_process(self.start(2, "own-mpi"))
+        self.checkpoint.unlink()
+        self.expect_weights_of_one_process(self.start(2, "own-finalize"))
+
+    def test_a_rank_that_returns_an_error_waits_for_no_other(self):
+        self.assertEqual(self.start(2, "fail-before-mpi").returncode, 3)
 
     def test_a_job_with_a_killed_rank_fails_and_resumes(self):
         for ranks in (2, 3):
@@ -85,10 +90,12 @@ class OneMachine(Jobs):
             "throw": "a callback has failed",
             "own-mpi-throw": "a callback has failed",
             "backward": "a hook has failed",
+            "backward-meets": "cannot be called during backward",
             "return": "rank 1 has ended",
             "stray": "rank 1 calls barrier",
             "shape": "but with other shapes",
             "freeze": "has waited 1 s",
+            "freeze-at-end": "has ended, and has waited 1 s",
         }.items():
             with self.subTest(fault):
                 self.checkpoint.unlink(missing_ok=True)

@@ -94,7 +94,7 @@ void add_reshaping(Table& t) {
       .refuses<ShapeError>({in({2, 3})}, {4, -1}, {"reshape", "[2, 3]"})
       .refuses<ShapeError>({in({2, 3})}, {-1, -1}, {"reshape"})
       .refuses<ShapeError>({in({2, 3})}, {-2, -3}, {"reshape"})
-      .refuses<ShapeError>({in({0, 3})}, {0, -1}, {"reshape"});
+      .refuses<ShapeError>({in({3, 0})}, {0, -1}, {"reshape"});
 
   // In these the params end with the shape to expect.
   add(
