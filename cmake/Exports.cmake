@@ -1,10 +1,14 @@
+# The number in each soname and symbol version. It does not follow the release: docs/c.md promises libreel.so.0 to C
+# programs for as long as the C ABI only grows.
+set(REEL_SOVERSION 0)
+
 # reel_export(TARGET HEADERS header... [PRIVATE name...] [HIDDEN signature...])
 #
 # Gives a library its soname, and lets it export only what its public headers declare. PRIVATE adds qualified names of
 # functions and classes that another of reel's libraries needs. HIDDEN takes out internal overloads of a public name.
 function(reel_export target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "HEADERS;PRIVATE;HIDDEN")
-  set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+  set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${REEL_SOVERSION}
                                              VISIBILITY_INLINES_HIDDEN ON POSITION_INDEPENDENT_CODE ON)
   if(NOT BUILD_SHARED_LIBS)
     # A shared library gets this from CMake. With the same flags, ccache serves both kinds.
@@ -17,7 +21,7 @@ function(reel_export target)
   add_custom_command(OUTPUT "${script}" DEPENDS "${writer}" ${arg_HEADERS} VERBATIM
                      COMMAND "${CMAKE_COMMAND}" "-DHEADERS=${arg_HEADERS}" "-DPRIVATE=${arg_PRIVATE}"
                              "-DHIDDEN=${arg_HIDDEN}" -DVERSION=${PROJECT_VERSION} "-DOUTPUT=${script}"
-                             -P "${writer}")
+                             -DSOVERSION=${REEL_SOVERSION} -P "${writer}")
   target_sources(${target} PRIVATE "${script}")
   target_link_options(${target} PRIVATE "LINKER:--version-script=${script}")
   if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)  # Clang leaves a sanitizer's runtime to the program

@@ -36,6 +36,8 @@ set_source_files_properties(${simd_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS O
 target_compile_options(reel PRIVATE -ffp-contract=off -fno-math-errno -fno-semantic-interposition)
 if(BUILD_SHARED_LIBS AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_options(reel PRIVATE LINKER:-Bsymbolic-functions LINKER:--as-needed)
+  # Threads and their destructors outlive a dlclose, and static thread-local storage is never given back.
+  target_link_options(reel PRIVATE LINKER:-z,nodelete)
 endif()
 
 # Called once every part has added its sources and libraries.

@@ -1,4 +1,4 @@
-# Usage: cmake -DHEADERS=... -DPRIVATE=... -DHIDDEN=... -DVERSION=... -DOUTPUT=... -P write_exports.cmake
+# Usage: cmake -DHEADERS= -DPRIVATE= -DHIDDEN= -DVERSION= -DSOVERSION= -DOUTPUT= -P write_exports.cmake
 #
 # Writes the linker version script for reel_export. It knows only as much C++ as reel's headers use; the test `exports`
 # holds it to a compiler's reading.
@@ -77,8 +77,7 @@ foreach(header IN LISTS HEADERS)
 endforeach()
 list(REMOVE_DUPLICATES patterns)
 list(JOIN patterns ";\n  " public)
-string(REGEX MATCH "^[0-9]+" major "${VERSION}")
-set(script "REEL_${major} {\nglobal:\n  ${public};\nlocal:\n")
+set(script "REEL_${SOVERSION} {\nglobal:\n  ${public};\nlocal:\n")
 foreach(signature IN LISTS HIDDEN)
   string(APPEND script "  extern \"C++\" { \"${signature}\"; };\n")
 endforeach()

@@ -80,8 +80,11 @@ def main(manifest, *clang):
         problems += (f"{library} does not export {name}" for name in sorted(needed - public))
         if not needed:
             problems.append(f"{library} seems to define nothing public")
-        if not re.search(r"\(SONAME\).*\.so\.\d+\]", output("readelf", "--dynamic", file)):
-            problems.append(f"{library} has no soname")
+        dynamic = output("readelf", "--dynamic", file)
+        if not re.search(r"\(SONAME\).*\.so\.0\]", dynamic):
+            problems.append(f"{library} lacks a soname that ends in .so.0")
+        if library.startswith("libreel.so") and "NODELETE" not in dynamic:
+            problems.append(f"{library} could be unloaded under its own threads")
         print(f"{library}: {len(exports)} symbols exported, of {len({name for _, name, _ in defined})} names")
     print(*problems, sep="\n")
     return 1 if problems else 0
