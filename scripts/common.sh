@@ -52,3 +52,23 @@ find_python_tools() {
   fi
   tools=$venv/bin
 }
+
+# Usage: unpack_packages FOLDER ARCHITECTURE PACKAGE...
+# Unpacks Debian packages and all that they depend on. apt works on a state of its own, so the system is not changed.
+unpack_packages() {
+  local folder=$1 architecture=$2 state=$1.apt file
+  shift 2
+  [[ ! -f $folder/complete ]] || return 0
+  rm -rf "$folder" "$state"
+  mkdir -p "$folder" "$state/lists/partial" "$state/archives/partial"
+  local apt=(apt-get -qq -o "Dir::State=$state" -o Dir::State::status=/dev/null -o "Dir::Cache=$state"
+    -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture" -o "APT::Sandbox::User=$(id -un)")
+  "${apt[@]}" update || say "Some package lists could not be fetched; trying with the rest."
+  "${apt[@]}" install --yes --download-only --no-install-recommends "$@"
+  for file in "$state"/archives/*.deb; do dpkg-deb --extract "$file" "$folder"; done
+  find "$folder" -type l -lname '/*' -print0 | while IFS= read -rd '' file; do
+    ln -sfnr "$folder$(readlink "$file")" "$file"
+  done
+  rm -rf "$state"
+  touch "$folder/complete"
+}

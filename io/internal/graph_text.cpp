@@ -204,7 +204,8 @@ class Reader {
   }
 
   void apply_op(const Json& step) {
-    const Op& op = op_named(step.at("op"));
+    const std::string op_name = step.at("op");
+    const Op& op = op_named(op_name);
     std::vector<Tensor> inputs;
     for (const Json& input : step.at("inputs").get_ref<const Json::array_t&>())
       inputs.push_back(input.is_null() ? Tensor() : value(input));
