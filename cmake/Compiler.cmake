@@ -23,6 +23,10 @@ endif()
 
 function(reel_set_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${REEL_WERROR}>:-Werror>)
+  # It fires on each call that takes a temporary and returns a reference to something else, such as find_op("mul").
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    target_compile_options(${target} PRIVATE -Wno-dangling-reference)
+  endif()
 endfunction()
 
 # Half of a file's time goes to the standard headers. clang-tidy reads each file without them, and so finds a missing

@@ -127,7 +127,8 @@ class FiniteProbe final : public Probe {
     if (is_finite(result)) return;
     const bool is_nan = std::ranges::count(kMovers, op.name) == 0 && has_nan(result);
     if (!is_nan && !(options_.infinities && makes_infinity(op, inputs, result))) return;
-    reel::detail::note_write(result.impl().storage);  // the dispatcher will not get that far
+    // The dispatcher will not get that far.
+    if (Storage* storage = result.impl().storage) reel::detail::note_write(storage);
 
     const bool was_given = is_nan && std::ranges::any_of(inputs, has_nan);
     const bool is_cast = op.name == "copy" && inputs[0].dtype() != result.dtype();
