@@ -11,6 +11,10 @@
 #include <optional>
 #include <utility>
 
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed"  // it leaves some types' `omp simd` loops scalar
+#endif
+
 namespace reel::cpu {
 namespace {
 
