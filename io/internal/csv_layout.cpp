@@ -423,7 +423,7 @@ void choose_marks(CsvLayout& layout, const TopFinder& finder, std::size_t first,
 
 CsvLayout find_layout(const InputFile& file, std::string_view text, const CsvOptions& options,
                       std::span<const std::int64_t> skipped) {
-  Place start{text.data()};
+  Place start{text.data()};  // NOLINT(bugprone-suspicious-stringview-data-usage): a NUL follows it
   Place second = start;
   const char declared = declared_delimiter(second.take_line());
   if (declared != 0) start = second;

@@ -35,7 +35,8 @@ struct CsvContext {
   std::span<const std::int64_t> skipped;
 };
 
-/// Works from the first rows of the text, and warns of any above the table that are not comments.
+/// The text must be followed by a NUL. Works from its first rows, and warns of any above the table that are not
+/// comments.
 CsvLayout find_layout(const InputFile& file, std::string_view text, const CsvOptions& options,
                       std::span<const std::int64_t> skipped);
 
