@@ -20,7 +20,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CLANG = "clang++-19"
-CLANG_FOR_C = "clang-19"
 CLANG_TIDY = "clang-tidy-19"
 UNUSED_ENTRY_SECONDS = 30 * 24 * 3600
 
@@ -59,7 +58,7 @@ def read_sources(build: Path) -> list[Source]:
 
 def files_read(source: Source) -> list[Path] | None:
     """Every file that goes into a source, or None if it cannot be preprocessed."""
-    command = [CLANG_FOR_C if source.path.suffix == ".c" else CLANG, *source.flags, "-w", "-M", "-MT", "target"]
+    command = [CLANG, *source.flags, "-w", "-M", "-MT", "target"]
     rule = subprocess.run(command, cwd=source.directory, capture_output=True, text=True, check=False)
     if rule.returncode != 0:
         return None
