@@ -6,6 +6,7 @@ import re
 import select
 import signal
 import stat
+import termios
 import time
 
 from driver import PATIENCE, REEL, ReplTest
@@ -88,6 +89,14 @@ class Editing(ReplTest):
                 self.assertEqual(terminal.enter(keys), wanted)
         terminal.begin(f"int two = 5;{CTRL_C}")
         self.assertEqual((terminal.output(), terminal.enter("two"), terminal.leave()), ("", "2", 0))
+
+    def test_no_key_can_be_lost_once_the_prompt_shows(self):
+        terminal = Terminal(self)
+        for _ in range(20):
+            terminal.begin("1\r")
+            terminal.until(READING)
+            self.assertFalse(termios.tcgetattr(terminal.descriptor)[3] & termios.ICANON)
+            terminal.until("]:")
 
     def test_history_lasts_and_can_be_searched(self):
         first, beside = Terminal(self), Terminal(self)

@@ -152,6 +152,8 @@ class Editor::Impl {
     steps_back_ = 0;
     answer_.reset();
     const bool takes_pastes = environment_variable("TERM") != "dumb";
+    // libedit would show the prompt first, and a Ctrl-D that came just then would be lost.
+    el_set(line_, EL_PREP_TERM, 1);
     std::cout << (takes_pastes ? "\n\x1b[?2004h" : "\n") << std::flush;
     el_resize(line_);
     int count = 0;
