@@ -18,6 +18,14 @@
 namespace reel::nn {
 namespace {
 
+// The optimizer's parameters that are not the model's, under names that no layer's tensor can have.
+TensorDict outside_parameters(const Training& training) {
+  detail::update_optimizer(training.model);  // which names any that add_group has brought
+  TensorDict named;
+  detail::add_under(".", detail::other_parameters(training.model, training.optimizer), named);
+  return named;
+}
+
 void expect_logged(const char* who, const Training& training, const std::string& monitor) {
   if (std::ranges::find(training.log_names, monitor) != training.log_names.end()) return;
   const bool lacks_validation = monitor.starts_with("val_") && !training.log_names.back().starts_with("val_");
@@ -88,6 +96,7 @@ void EarlyStopping::on_epoch_end(Training& training, const Logs& logs) {
     if (!options_.restore_best_weights) return;
     best_weights_ = {};
     for (const auto& [name, tensor] : detail::weights_of(training.model)) best_weights_.set(name, tensor.clone());
+    for (const auto& [name, tensor] : outside_parameters(training)) best_weights_.set(name, tensor.clone());
   } else if (training.epoch - best_epoch_.value_or(-1) >= options_.patience) {
     stopped_epoch_ = training.epoch;
     training.stop = true;
@@ -95,7 +104,11 @@ void EarlyStopping::on_epoch_end(Training& training, const Logs& logs) {
 }
 
 void EarlyStopping::on_train_end(Training& training) {
-  if (!best_weights_.empty()) training.model.load_state_dict(best_weights_);
+  if (best_weights_.empty()) return;
+  training.model.load_state_dict(detail::weights_in(best_weights_));
+  for (const auto& [name, tensor] : outside_parameters(training)) {
+    if (best_weights_.contains(name)) tensor.copy_(best_weights_.at(name));
+  }
   best_weights_ = {};
 }
 

@@ -352,6 +352,19 @@ TEST(EarlyStopping, WaitsOutItsPatience) {
   EXPECT_EQ(model.follow({1, 2, 1, 9}, EarlyStopping({.monitor = "loss", .goal = Goal::maximize})).epochs(), 3);
 }
 
+TEST(EarlyStopping, RestoresParametersFromOutsideTheModelToo) {
+  Dense model(1);
+  const Tensor offset = zeros({}, {.requires_grad = true});
+  model.build({1, 1});
+  model.compile(optim::SGD({.lr = 1}), [&](const Tensor& output, const Tensor&) { return mean(output * 0 + offset); });
+  model.optimizer().add_group({offset}, {});
+  const EarlyStoppingOptions wants_rise{
+      .monitor = "loss", .patience = 3, .goal = Goal::maximize, .restore_best_weights = true};
+  const Tensor x = ones({1, 1});
+  EXPECT_EQ(model.fit(x, x, {.epochs = 9, .callbacks = {EarlyStopping(wants_rise)}, .verbose = false}).epochs(), 4);
+  EXPECT_EQ(offset.item<float>(), -1);
+}
+
 TEST(Checkpoint, SavesTheLatestOrTheBest) {
   const TemporaryFolder folder;
   Scripted model;
