@@ -55,8 +55,11 @@ struct DimAlgebra {
     if (terms.size() == 1 && terms.begin()->first.empty()) return terms.begin()->second;
     Expressions& table = expressions();
     const std::scoped_lock lock(table.mutex);
-    const auto [entry, is_new] = table.ids.emplace(terms, std::ssize(table.by_id));
-    if (is_new) table.by_id.push_back(terms);
+    auto entry = table.ids.find(terms);
+    if (entry == table.ids.end()) {
+      table.by_id.push_back(terms);  // first, so that running out of memory leaves no id without its terms
+      entry = table.ids.emplace(std::move(terms), std::ssize(table.by_id) - 1).first;
+    }
     Dim dim;
     dim.code_ = INT64_MIN + entry->second;
     return dim;

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <new>
 #include <utility>
 
 namespace reel::detail {
@@ -73,7 +74,11 @@ TraceNode::~TraceNode() {
     for (TraceLink* link : {&operand.producer, &operand.last_write}) {
       const TraceLink node = std::move(*link);
       if (node.use_count() != 1) continue;
-      for (TraceOperand& input : node->inputs) pending.push_back(std::move(input));
+      try {
+        for (TraceOperand& input : node->inputs) pending.push_back(std::move(input));
+      } catch (const std::bad_alloc&) {
+        // The rest go by recursion.
+      }
       node->inputs.clear();
     }
   }

@@ -70,9 +70,15 @@ std::vector<Tensor> pieces_of(const Tensor& x, const std::vector<Dim>& sizes, st
   return pieces;
 }
 
+// Each view takes a few hundred bytes, and a repeated axis can be far longer than memory.
+std::int64_t checked_count(const char* who, const Tensor& x, std::int64_t pieces) {
+  if (pieces > INT32_MAX) fail<MemoryError>(who, ": out of memory: cannot cut ", x.shape(), " into ", pieces, " views");
+  return pieces;
+}
+
 // `count` pieces, of which the last takes what the others leave.
 std::vector<Tensor> pieces_of(const Tensor& x, std::int64_t count, Dim size, std::int64_t axis) {
-  std::vector<Dim> sizes(count, size);
+  std::vector<Dim> sizes(checked_count("split", x, count), size);
   sizes.back() = x.shape()[axis] - size * (count - 1);
   return pieces_of(x, sizes, axis);
 }
@@ -133,7 +139,7 @@ std::vector<Tensor> chunk(const Tensor& x, std::int64_t count, std::int64_t axis
 }
 
 std::vector<Tensor> unbind(const Tensor& x, std::int64_t axis) {
-  std::vector<Tensor> slices(x.size(detail::existing_axis("unbind", axis, x)));
+  std::vector<Tensor> slices(checked_count("unbind", x, x.size(detail::existing_axis("unbind", axis, x))));
   for (std::size_t i = 0; i < slices.size(); ++i) slices[i] = x.select(axis, static_cast<std::int64_t>(i));
   return slices;
 }

@@ -4,6 +4,7 @@
 #include <reel/core/internal/worker.h>
 
 #include <algorithm>
+#include <new>
 #include <system_error>
 #include <utility>
 
@@ -40,7 +41,11 @@ void Prefetcher::work(const std::stop_token& stop) {
       result.error = std::current_exception();
     }
     lock.lock();
-    results_.emplace(number, std::move(result));
+    try {
+      results_.emplace(number, std::move(result));
+    } catch (const std::bad_alloc&) {
+      lost_ = std::current_exception();
+    }
     has_result_.notify_one();
   }
 }
@@ -52,7 +57,8 @@ Batch Prefetcher::take(std::int64_t number) {
     next_to_make_ = std::max(next_to_make_, number);
     has_room_.notify_all();
   }
-  has_result_.wait(lock, [&] { return results_.contains(number); });
+  has_result_.wait(lock, [&] { return results_.contains(number) || lost_; });
+  if (!results_.contains(number)) std::rethrow_exception(lost_);
   Result result = std::move(results_.at(number));
   results_.erase(results_.begin(), results_.upper_bound(number));
   next_to_take_ = number + 1;

@@ -47,6 +47,7 @@ class Prefetcher {
   std::int64_t next_to_make_;
   std::int64_t next_to_take_;
   std::map<std::int64_t, Result> results_;
+  std::exception_ptr lost_;  // why a result could not be kept
 
   std::vector<std::jthread> workers_;  // last, so that they end before the rest does
 };

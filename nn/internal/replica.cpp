@@ -3,8 +3,8 @@
 #include <reel/autograd/internal/loss_form.h>
 #include <reel/autograd/internal/reduction.h>
 #include <reel/core/grad_mode.h>
+#include <reel/core/internal/clean_up.h>
 #include <reel/core/internal/fail.h>
-#include <reel/core/internal/log.h>
 #include <reel/core/internal/recording.h>
 #include <reel/core/ops/arithmetic.h>
 #include <reel/core/ops/creation.h>
@@ -60,11 +60,9 @@ OwnDraws::OwnDraws(const Replicas& replicas, Device device) : shift_(std::int64_
 }
 
 OwnDraws::~OwnDraws() {
-  try {
+  reel::detail::clean_up([&] {
     for (const Tensor& seed : seeds_) seed -= shift_;
-  } catch (const Error& error) {
-    logging::warn(error.what());
-  }
+  });
 }
 
 Tensor private_draws(Device device) {
@@ -93,14 +91,12 @@ PrivateDraws::PrivateDraws(const Replicas& replicas, Device device) {
 }
 
 PrivateDraws::~PrivateDraws() {
-  try {
+  reel::detail::clean_up([&] {
     for (const auto& [generator, before] : generators_) {
       private_draws(generator.device()).copy_(generator.select(0, 1) - before.select(0, 1));
       generator.copy_(before);
     }
-  } catch (const Error& error) {
-    logging::warn(error.what());
-  }
+  });
 }
 
 AnnouncedCall::AnnouncedCall(const Replicas& replicas, const Tensor& input)
