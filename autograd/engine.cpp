@@ -12,6 +12,7 @@
 #include <reel/core/internal/builtin.h>
 #include <reel/core/internal/fail.h>
 #include <reel/core/internal/geometry.h>
+#include <reel/core/internal/per_thread.h>
 #include <reel/core/internal/probe.h>
 #include <reel/core/internal/recording.h>
 
@@ -72,7 +73,7 @@ struct Workspace {
 };
 
 // Kept from one pass to the next, so that a training step allocates nothing. A nested pass makes its own.
-thread_local Workspace spare_workspace;
+Workspace& spare_workspace() { return per_thread<Workspace>(); }
 
 class Pass final : public Backward {
  public:
@@ -81,7 +82,7 @@ class Pass final : public Backward {
         mode_(create_graph),
         create_graph_(create_graph),
         retain_graph_(retain_graph || create_graph),
-        space_(std::exchange(spare_workspace, {})) {
+        space_(std::exchange(spare_workspace(), {})) {
     if (!root.requires_grad()) {
       fail<GradientError>(
           who, ": the tensor ", root.shape(),
@@ -141,7 +142,7 @@ class Pass final : public Backward {
 
   void finish() {
     space_.leaves.clear();
-    spare_workspace = std::move(space_);
+    spare_workspace() = std::move(space_);
   }
 
   const Tensor& grad(int output) const override { return grads_[output]; }

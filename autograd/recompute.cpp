@@ -8,7 +8,9 @@
 #include <reel/core/dispatch.h>
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/allocator.h>
+#include <reel/core/internal/builtin.h>
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/generator.h>
 #include <reel/core/internal/geometry.h>
 #include <reel/core/internal/recording.h>
 #include <reel/core/internal/tape.h>
@@ -92,6 +94,13 @@ bool is_among(const Tensor& tensor, const std::vector<Overwritten>& overwritten)
 Overwritten snapshot(const Tensor& tensor) {
   const Tensor plain = alias_of(tensor.impl());
   return {plain, plain.clone(), version_of(plain.impl().storage)};
+}
+
+// Only draws that follow each other can be made again from the generator's earlier state.
+void expect_undisturbed(const std::optional<DrawMark>& mark) {
+  if (!mark || mark->is_undisturbed()) return;
+  fail<GradientError>("recompute: another thread drew random numbers while the function ran, so its own draws cannot ",
+                      "be repeated\n  draw outside the function, and pass the values in");
 }
 
 class Run;
@@ -184,6 +193,7 @@ class Run final : public Observer {
   Tensors targets;  // the same, with their history
   Operands operands;
   const Operands* expected = nullptr;
+  std::optional<DrawMark> first_draw;  // on the CPU
 
  private:
   std::unordered_set<const Storage*> made_;
@@ -202,6 +212,7 @@ class Segment {
       inputs_.push_back(has_history ? alias_of(input.impl()) : input);
       had_history_.push_back(has_history);
     }
+    draws_ = run.first_draw.has_value();
     operands_ = std::move(run.operands);
     overwritten_ = std::move(run.overwritten);
     for (const Overwritten& each : overwritten_) {
@@ -264,12 +275,14 @@ class Segment {
                           "place since\n  write to a clone, or use x = x + y instead of x += y");
     }
     const MakeInnermost aside(nullptr);
+    std::optional<DrawMark> start;
+    if (draws_) start.emplace();
     std::vector<Overwritten> present;
     present.reserve(overwritten_.size());
     for (const Overwritten& each : overwritten_) present.push_back(snapshot(each.tensor));
     put_back(overwritten_);
     try {
-      record_again();
+      record_again(start);
     } catch (...) {
       put_back(present);
       throw;
@@ -282,7 +295,7 @@ class Segment {
     overwritten_.clear();
   }
 
-  void record_again() {
+  void record_again(const std::optional<DrawMark>& start) {
     const GradMode recording(true);
     const Autocast precision(autocast_);
     Tensors inputs = inputs_;
@@ -301,6 +314,7 @@ class Segment {
       const MakeInnermost current(&run);
       function_(inputs);
     }
+    expect_undisturbed(start);
     const auto matches = [](const Entry& entry, Node* node) {
       return entry.op == node->op && std::ranges::equal(entry.shapes, node->edges(), {}, {}, &Edge::shape);
     };
@@ -339,6 +353,7 @@ class Segment {
   Tensors inputs_;
   std::vector<bool> had_history_;
   std::optional<DType> autocast_ = autocast_dtype();
+  bool draws_ = false;
   std::vector<Outside> read_;
   Operands operands_;
   std::vector<Overwritten> overwritten_;
@@ -353,7 +368,9 @@ void before_kernel(const Call& call, const Outputs& outputs) {
   Run* const first = innermost;
   if (first == nullptr) return;
   const MakeInnermost aside(nullptr);  // the copies made here are not the function's
+  const bool draws = &call.op == &op<"next_key">() && call.input(0).device().is_cpu();
   for (Run* run = first; run != nullptr; run = run->enclosing) {
+    if (draws && !run->first_draw) run->first_draw.emplace();
     run->note_attributes(call);
     for (int i = 0; i < call.inputs.size(); ++i) {
       if (!call.input(i).defined()) continue;
@@ -398,6 +415,7 @@ std::vector<Tensor> recompute(detail::Function function, const std::vector<Tenso
   // A second call would not make the leaf again, nor draw its random values; so this once the values stay.
   if (run.has_made_a_leaf) return outputs;
   if (std::ranges::all_of(run.nodes, &detail::Node::spent)) return outputs;
+  detail::expect_undisturbed(run.first_draw);
 
   auto* const segment = new detail::Segment(std::move(function), inputs, run);  // the nodes own it
   for (std::size_t place = 0; place < run.nodes.size(); ++place) {

@@ -42,7 +42,10 @@ int default_count() {
 std::atomic<int>& thread_count() {
   static std::atomic<int> count = [] {
     // OpenMP's workers do not survive a fork, and a child that waited for them would hang.
-    pthread_atfork(nullptr, nullptr, [] { thread_count() = 1; });
+    pthread_atfork(nullptr, nullptr, [] {
+      thread_count() = 1;
+      works_alone = true;  // whatever count the child sets
+    });
     return default_count();
   }();
   return count;

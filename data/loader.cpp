@@ -2,6 +2,7 @@
 
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/generator.h>
 #include <reel/core/internal/philox.h>
 #include <reel/core/internal/recording.h>
 #include <reel/core/internal/worker.h>
@@ -174,10 +175,9 @@ DataLoader DataLoader::part(const Shard& shard) const {
 
 DataLoader::Iterator DataLoader::begin() const {
   reel::detail::expect_not_recording("DataLoader", "pass each batch to the captured step");
-  const Tensor key = generator_state().clone();
+  const Tensor key = reel::detail::next_key({}, Device());
   if (state_->shard.agree) state_->shard.agree(key);
   const std::vector<std::int64_t> state = key.to_vector<std::int64_t>();
-  rand({1});  // marks that draw as used
   return begin({.seed = state[0], .draw = state[1]});
 }
 

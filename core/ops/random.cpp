@@ -1,5 +1,6 @@
 #include <reel/core/ops/random.h>
 
+#include <reel/core/internal/allocator.h>
 #include <reel/core/internal/axes.h>
 #include <reel/core/internal/builtin.h>
 #include <reel/core/internal/generator.h>
@@ -23,6 +24,7 @@ struct Generators {
   std::mutex mutex;
   std::int64_t seed = 0;
   std::map<std::pair<DeviceType, int>, Tensor> states;
+  std::uint64_t uses = 0;  // draws on the CPU and new seeds, by all threads
 };
 
 Generators& generators() {
@@ -31,6 +33,15 @@ Generators& generators() {
 }
 
 constinit thread_local const Tensor* local_generator = nullptr;
+constinit thread_local std::uint64_t own_uses = 0;
+
+void note_use(Generators& all) {
+  ++all.uses;
+  ++own_uses;
+}
+
+// Unlike `data`, this is no read that a recording would refuse.
+std::int64_t* words_of(const Tensor& state) { return static_cast<std::int64_t*>(state.impl().storage->handle); }
 
 void infer_draw(const Call& call, Outputs& out) {
   detail::expect_key(call);
@@ -68,6 +79,43 @@ Tensor detail::next_key(const Shape& shape, Device device) {
   return apply(op<"next_key">(), {generator_state(is_traced ? Device(DeviceType::meta) : device)});
 }
 
+void detail::take_draw(std::int64_t* state, std::int64_t* key) {
+  std::unique_lock<std::mutex> lock;
+  if (local_generator == nullptr || words_of(*local_generator) != state) {
+    lock = std::unique_lock(generators().mutex);
+    note_use(generators());
+  }
+  key[0] = state[0];
+  key[1] = state[1];
+  state[1] = static_cast<std::int64_t>(static_cast<std::uint64_t>(key[1]) + 1);
+}
+
+detail::DrawMark::DrawMark() : generator_(generator_state()), is_local_(local_generator != nullptr) {
+  const std::scoped_lock lock(generators().mutex);
+  seed_ = words_of(generator_)[0];
+  draws_ = words_of(generator_)[1];
+  uses_elsewhere_ = generators().uses - own_uses;
+}
+
+Tensor detail::DrawMark::state() const { return tensor({seed_, draws_}); }
+
+bool detail::DrawMark::is_undisturbed_locked() const {
+  return is_local_ || generators().uses - own_uses == uses_elsewhere_;
+}
+
+bool detail::DrawMark::is_undisturbed() const {
+  const std::scoped_lock lock(generators().mutex);
+  return is_undisturbed_locked();
+}
+
+void detail::DrawMark::go_back() const noexcept {
+  const std::scoped_lock lock(generators().mutex);
+  if (!is_undisturbed_locked()) return;
+  words_of(generator_)[0] = seed_;
+  words_of(generator_)[1] = draws_;
+  note_write(generator_.impl().storage);
+}
+
 std::vector<Op> detail::random_ops() {
   const AttrSpec shape{"shape", kShape};
   const AttrSpec dtype{"dtype", kDType};
@@ -92,6 +140,7 @@ std::vector<Op> detail::random_ops() {
 void manual_seed(std::uint64_t seed) {
   Generators& all = generators();
   const std::scoped_lock lock(all.mutex);
+  note_use(all);
   all.seed = static_cast<std::int64_t>(seed);
   for (const auto& [device, state] : all.states) state.copy_(tensor({all.seed, 0}));
 }

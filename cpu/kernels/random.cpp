@@ -1,8 +1,8 @@
 // Element i of a draw comes from block i / 4 of Philox if it needs 32 bits, and from block i / 2 if it needs 64.
+#include <reel/core/internal/generator.h>
 #include <reel/cpu/kernels/kernels.h>
 #include <reel/cpu/simd/arrays.h>
 
-#include <atomic>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -13,10 +13,7 @@ namespace reel::cpu {
 namespace {
 
 void next_key(const KernelCall& call) {
-  auto* state = data_of<std::int64_t>(call.input(0));
-  auto* key = data_of<std::int64_t>(call.outputs[0]);
-  key[0] = state[0];
-  key[1] = std::atomic_ref(state[1]).fetch_add(1, std::memory_order_relaxed);  // threads may share a generator
+  detail::take_draw(data_of<std::int64_t>(call.input(0)), data_of<std::int64_t>(call.outputs[0]));
 }
 
 // `use(words, count, values)` makes each value from a word of its own size. The count is rounded up to whole blocks.

@@ -77,7 +77,10 @@ Tensor Recorder::claim(Tensor result) {
 
 // Tensors that only the recorder holds were the step's own, as its views of parameters are.
 void Recorder::forget_dropped_tensors() {
-  const auto is_dropped = [](const auto& entry) { return entry.first->references - entry.first->watchers == 1; };
+  const auto is_dropped = [](const auto& entry) {
+    const TensorImpl& self = *entry.first;  // which other threads may be using
+    return __atomic_load_n(&self.references, __ATOMIC_RELAXED) - __atomic_load_n(&self.watchers, __ATOMIC_RELAXED) == 1;
+  };
   for (bool again = true; again;) {
     again = false;
     for (auto entry = seen_.begin(); entry != seen_.end();) {

@@ -1,6 +1,7 @@
 #include <reel/nn/internal/batches.h>
 
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/generator.h>
 #include <reel/core/internal/log.h>
 #include <reel/core/internal/worker.h>
 #include <reel/core/memory.h>
@@ -43,11 +44,12 @@ class TensorBatches : public Batches {
     if (cut_.many_passes) keep_on_device();
     position_ = from.value_or(Position());
     if (!cut_.shuffle || count() == 1) return;
-    std::optional<reel::detail::LocalGenerator> as_it_was;
-    if (from) as_it_was.emplace(from->seed, from->draw);
-    const std::vector<std::int64_t> generator = generator_state().to_vector<std::int64_t>();
-    position_.seed = generator[0];
-    position_.draw = generator[1];
+    if (!from) {
+      const std::vector<std::int64_t> key = reel::detail::next_key({}, Device()).to_vector<std::int64_t>();
+      position_.seed = key[0];
+      position_.draw = key[1];
+    }
+    const reel::detail::LocalGenerator generator(position_.seed, position_.draw);
     order_ = randperm(samples()).to(source().x.list().front().device());
   }
 

@@ -2,6 +2,7 @@
 
 #include <reel/core/grad_mode.h>
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/generator.h>
 #include <reel/core/ops/comparison.h>
 #include <reel/core/ops/creation.h>
 #include <reel/core/ops/random.h>
@@ -162,7 +163,7 @@ void write_checkpoint(const std::string& path, const Layer& model, const optim::
   add_finite(kOptimizerState, optimizer.state_dict());
   add_finite(kOtherParameters, other_parameters(model, optimizer));
   add_arrangement(Arrangement::of(optimizer), tensors);
-  tensors.set(kCpuGenerator, generator_state());
+  tensors.set(kCpuGenerator, reel::detail::DrawMark().state());  // other threads may be drawing
   if (!model.device().is_cpu()) tensors.set(kDeviceGenerator, generator_state(model.device()));
   if (replicas_of(model) != nullptr) tensors.set(kPrivateDraws, private_draws(model.device()));
   add_under("", more, tensors);

@@ -2,8 +2,10 @@
 
 #include <reel/core/autocast.h>
 #include <reel/core/grad_mode.h>
+#include <reel/core/internal/clean_up.h>
 #include <reel/core/internal/fail.h>
-#include <reel/core/internal/log.h>
+#include <reel/core/internal/generator.h>
+#include <reel/core/internal/per_thread.h>
 #include <reel/core/internal/recording.h>
 #include <reel/core/ops/random.h>
 #include <reel/nn/internal/snapshot.h>
@@ -16,12 +18,16 @@
 namespace reel::nn::detail {
 namespace {
 
+using reel::detail::DrawMark;
+
 thread_local Run* current_run = nullptr;
 
 // A Setting, for a captured step that is called both inside `predict` and outside it.
 const Setting& inferring() {
-  thread_local const Setting setting;
-  return setting;
+  struct Inferring {
+    Setting setting;
+  };
+  return reel::detail::per_thread<Inferring>().setting;
 }
 
 class MakeCurrent {
@@ -76,9 +82,9 @@ void truncate(std::vector<T>& items, std::size_t size) {
 
 // What it takes to put a model back. Ordinary calls go without, since it costs a copy of each buffer.
 struct Run::Safeguard {
-  Snapshot tensors;         // buffers, and the generator of a device other than the CPU
-  Tensor generator;         // the CPU's, at the start
-  Tensor after_initialize;  // the same, had there been no draws but those that initialise
+  Snapshot tensors;                   // buffers, and the generator of a device other than the CPU
+  DrawMark start;                     // the CPU's generator
+  DrawMark after_initialize = start;  // the same, had there been no draws but those that initialise
   std::vector<InputSpec> example;
 };
 
@@ -99,8 +105,6 @@ void Run::safeguard() {
   guard->tensors.add_buffers(model_);
   const Device device = placement_of(model_).device.value_or(default_device_);
   if (!device.is_cpu()) guard->tensors.add(generator_state(device));
-  guard->generator = generator_state().clone();
-  guard->after_initialize = guard->generator;
   safeguard_ = std::move(guard);
 }
 
@@ -115,19 +119,15 @@ void Run::undo() noexcept {
     before.state->initialized = false;
   }
   if (!safeguard_) return;
-  try {
-    safeguard_->tensors.restore();
-    generator_state().copy_(safeguard_->generator);
-  } catch (const Error& error) {
-    logging::warn(error.what());
-  }
+  safeguard_->start.go_back();
+  reel::detail::clean_up([&] { safeguard_->tensors.restore(); });
 }
 
 void Run::commit() {
   if (safeguard_) {
     if (is_rehearsal()) {
       safeguard_->tensors.restore();
-      generator_state().copy_(safeguard_->after_initialize);
+      safeguard_->after_initialize.go_back();
     }
     static std::mutex example_mutex;
     const std::scoped_lock lock(example_mutex);
@@ -198,7 +198,7 @@ void Run::initialize_for(Layer& layer, const TensorDict& stored) {
   safeguard();
   const Shape input = static_cast<LazyLayer&>(layer).input_shape_for(stored);
   const bool wide = std::ranges::any_of(stored, [](const auto& entry) { return entry.second.dtype() == float64; });
-  const Tensor before = safeguard_->after_initialize;
+  const DrawMark before = safeguard_->after_initialize;
   initialize(layer, input, {.device = model_.device(), .dtype = wide ? float64 : float32});
   safeguard_->after_initialize = before;  // the values drawn are about to be overwritten
 }
@@ -212,11 +212,11 @@ void Run::initialize(Layer& layer, const Shape& input, const Placement& inferred
   if (!chosen.device) state.placement.device = inferred.device;
   if (!chosen.dtype) state.placement.dtype = inferred.dtype;
 
-  if (is_rehearsal()) generator_state().copy_(safeguard_->after_initialize);
+  if (is_rehearsal()) safeguard_->after_initialize.go_back();
   static_cast<LazyLayer&>(layer).initialize(input);
   state.initialized = true;
   if (is_rehearsal()) {
-    safeguard_->after_initialize = generator_state().clone();
+    safeguard_->after_initialize = DrawMark();
     for (const auto& [name, buffer] : state.buffers) safeguard_->tensors.add(buffer);
     for (std::size_t i = earlier_children; i < state.children.size(); ++i) {
       safeguard_->tensors.add_buffers(*state.children[i].layer);

@@ -1,15 +1,13 @@
 #include <reel/nn/internal/snapshot.h>
 
 #include <reel/core/grad_mode.h>
+#include <reel/core/internal/allocator.h>
 #include <reel/nn/internal/layer_state.h>
 
 namespace reel::nn::detail {
 namespace {
 
-std::uint64_t version_of(const Tensor& tensor) {
-  const Storage* storage = tensor.impl().storage;
-  return storage != nullptr ? storage->version : 0;
-}
+std::uint64_t version_of(const Tensor& tensor) { return reel::detail::version_of(tensor.impl().storage); }
 
 }  // namespace
 
