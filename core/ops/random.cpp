@@ -64,6 +64,35 @@ void infer_randint(const Call& call, Outputs& out) {
   for (const std::int64_t end : {low, high - 1}) detail::expect_fits("randint", end, out[0].dtype());
 }
 
+void infer_permutation(const Call& call, Outputs& out) {
+  detail::expect_key(call);
+  const Dim count = call.attrs[0].dim();
+  if (!count.is_symbolic() && (count < 0 || count > UINT32_MAX))
+    fail<ValueError>("randperm: the count must be from 0 to ", UINT32_MAX, ", but is ", count);
+  out.add({count}, int64);
+}
+
+// Fisher and Yates's shuffle, inside out: step i puts i at a place from 0 to i, and what was there at place i.
+// This finds the same order without taking the steps in turn.
+Outputs decompose_permutation(const Call& call) {
+  constexpr std::int64_t kHalf = std::int64_t{1} << 31;  // of a draw's bits, so that no product overflows
+  const Dim count = call.attrs[0].dim();
+  const Tensor steps = arange(count, {.device = call.input(0).device()});
+  const Tensor draws = apply(op<"randint">(), {call.input(0)}, {Shape{count}, int64, 0, kHalf * kHalf});
+  const Tensor choices = steps + 1;
+  const Tensor places =
+      floor_divide(floor_divide(draws, kHalf) * choices + floor_divide(draws % kHalf * choices, kHalf), kHalf);
+
+  // A step displaces the last earlier one that chose its place, or else whatever that place's own step displaced.
+  const auto [sorted, order] = sort(places);
+  const Tensor follows = logical_and(sorted == roll(sorted, {1}), steps > 0);
+  const Tensor displaced = scatter(steps, 0, order, where(follows, roll(order, {1}), order));
+  Tensor source = scatter(steps, 0, order, where(follows, order, sorted));
+  const std::int64_t longest = count.is_symbolic() ? UINT32_MAX : std::int64_t{count};
+  for (std::int64_t reach = 1; reach < longest; reach *= 2) source = gather(source, 0, source);
+  return scatter(gather(displaced, 0, source), 0, places, steps);
+}
+
 }  // namespace
 
 void detail::expect_key(const Call& call) {
@@ -134,6 +163,11 @@ std::vector<Op> detail::random_ops() {
        .inputs = 1,
        .attrs = {shape, dtype, {"low", kInteger}, {"high", kInteger}},
        .infer = infer_randint},
+      {.name = "permutation",
+       .inputs = 1,
+       .attrs = {{"count", kInteger}},
+       .infer = infer_permutation,
+       .decompose = decompose_permutation},
   };
 }
 
@@ -185,8 +219,8 @@ Tensor randperm(Dim count, const TensorOptions& options) {
   if (detail::is_negative(count)) fail<ValueError>("randperm: the count must not be negative, but is ", count);
   const DType dtype = options.dtype.value_or(int64);
   if (count != 0) detail::expect_fits("randperm", count - 1, dtype);
-  // With 63 bits each, two draws are too seldom equal for the stable order to show.
-  return detail::finish_creation(argsort(randint(INT64_MAX, {count}, {.device = options.device})).to(dtype), options);
+  const Tensor order = apply(op<"permutation">(), {next_key({count}, options.device)}, {count});
+  return detail::finish_creation(order.to(dtype), options);
 }
 
 Tensor dropout(const Tensor& x, double p, bool training) {

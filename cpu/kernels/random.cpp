@@ -3,6 +3,7 @@
 #include <reel/cpu/kernels/kernels.h>
 #include <reel/cpu/simd/arrays.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -92,6 +93,23 @@ void integers(const KernelCall& call) {
   });
 }
 
+// Fisher and Yates's shuffle, inside out. Each place is chosen by a draw's highest 62 bits.
+void permutation(const KernelCall& call) {
+  const auto* key = data_of<std::uint64_t>(call.input(0));
+  auto* order = data_of<std::int64_t>(call.outputs[0]);
+  const std::int64_t total = call.outputs[0].numel();
+  alignas(64) std::uint64_t words[kChunk];
+  for (std::int64_t first = 0; first < total; first += kChunk) {
+    const std::int64_t count = std::min(kChunk, total - first);
+    simd::arrays().philox(key[0], key[1], first / 2, ceil_div(count, 32) * 16, words);
+    for (std::int64_t i = first; i < first + count; ++i) {
+      const auto place = static_cast<std::int64_t>(__uint128_t{words[i - first] >> 2} * (i + 1) >> 62);
+      order[i] = i;
+      std::swap(order[i], order[place]);
+    }
+  }
+}
+
 }  // namespace
 
 void register_random() {
@@ -99,6 +117,7 @@ void register_random() {
   add_kernel("rand", {.run = by_result<uniform<float>, uniform<double>>});
   add_kernel("randn", {.run = by_result<normal<float>, normal<double>>});
   add_kernel("randint", {.run = integers});
+  add_kernel("permutation", {.run = permutation});
 }
 
 }  // namespace reel::cpu

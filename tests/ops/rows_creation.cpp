@@ -168,11 +168,16 @@ Array multinomial_draws(A x, P p) {
 
 void add_choices(Table& t) {
   const auto shuffled = [](A x, P) {
-    const Array keys = build(x[0].shape, [](const Sizes& i) { return unit_double(i[0]); });
-    return Array{x[0].shape, least_first(keys.values, x[0].size(0))};
+    Values order;
+    for (I i = 0; i < x[0].size(0); ++i) {
+      order.push_back(static_cast<double>(i));
+      std::swap(order.back(), order[static_cast<I>(unit_double(i) * static_cast<double>(i + 1))]);
+    }
+    return Array{x[0].shape, order};
   };
   Row& row = add_draw(t, "randperm", [](T x, P) { return randperm(x.shape()[0], {.device = x.device()}); }, shuffled);
-  for (const I count : {5, 0, 1, 300}) row.gives(always<int64>).sample({in({count})});
+  row.covers({"permutation"});
+  for (const I count : {5, 0, 1, 2, 300, 2500}) row.gives(always<int64>).sample({in({count})});
 
   const auto tossed = [](A x, P) {
     return build(x[0].shape, [&](const Sizes& i) { return unit_float(x[0].position(i)) < x[0].at(i) ? 1 : 0; });
