@@ -66,9 +66,30 @@ Tensor through_hooks(const Hooks hooks, Tensor gradient) {
   return gradient;
 }
 
+// A node with a copy of its number, so that sorting a long queue does not have to fetch the nodes.
+struct Turn {
+  explicit Turn(Node* of) : number(of->number), node(of) {}
+  bool operator<(const Turn& other) const {
+    return number != other.number ? number < other.number : std::less()(node, other.node);
+  }
+
+  std::uint64_t number;
+  Node* node;
+};
+
+// The gradients of adjacent slices of one tensor, from the end of an axis back to `start`. Joining them takes one pass,
+// where adding each to zeros would take three.
+struct HeldSlices {
+  const Edge* whole = nullptr;
+  std::int64_t axis = 0;
+  std::int64_t start = 0;
+  std::vector<Tensor> gradients;
+};
+
 struct Workspace {
   PendingGradients pending;
-  std::vector<Node*> queue;                       // a heap
+  std::vector<Turn> queue;  // a heap
+  HeldSlices held;
   std::vector<std::pair<Tensor, Tensor>> leaves;  // each with its gradient, once that is complete
 };
 
@@ -106,10 +127,12 @@ class Pass final : public Backward {
   void run(const Tensor& root, const Tensor& upstream) {
     if (wants(root_)) send(root_, offered(seed(root, upstream)));
     for (const Node* previous = nullptr; !space_.queue.empty(); previous = node_) {
-      std::ranges::pop_heap(space_.queue, runs_later);
-      node_ = space_.queue.back();
+      std::ranges::pop_heap(space_.queue, std::less());
+      node_ = space_.queue.back().node;
       space_.queue.pop_back();
       if (node_ != previous) run_node();  // it is queued once for each of its outputs
+      if (space_.held.whole != nullptr) [[unlikely]]
+        send_held_slices_if_due();
     }
     if (reduction_) [[unlikely]]
       finish_reduction();
@@ -248,8 +271,9 @@ class Pass final : public Backward {
       if (to.node == nullptr) {
         space_.leaves.emplace_back(to.leaf, Tensor());
       } else {
-        space_.queue.push_back(to.node);
-        std::ranges::push_heap(space_.queue, runs_later);
+        const Turn turn(to.node);
+        space_.queue.push_back(turn);
+        std::ranges::push_heap(space_.queue, std::less());
       }
     } else if (!create_graph_ && is_exclusive(total) && !is_better_fused(total)) {
       total += gradient;
@@ -300,7 +324,7 @@ class Pass final : public Backward {
                           "detach its result, or compute it in the step");
     }
     delivered_ = 0;
-    if (node_->op->view == nullptr || !add_slice_in_place()) node_->op->gradient(*this);
+    if (node_->op->view == nullptr || !takes_slice()) node_->op->gradient(*this);
     if (create_graph_) restored_.clear();
     const bool gave_all = node_->edge_count < 31 && delivered_ == bit(node_->edge_count) - 1;
     for (int i = 0; !gave_all && i < node_->edge_count; ++i) {
@@ -314,13 +338,60 @@ class Pass final : public Backward {
   }
 
   // Each of many slices of one tensor would otherwise make a gradient as large as the whole, to be added to the others.
-  bool add_slice_in_place() {
-    if (node_->op != &op<"slice">() || create_graph_ || !needs(0)) return false;
-    const Tensor& total = space_.pending[destination_of(edge(0))];  // `send` fills the place if this leaves it empty
-    if (!total.defined() || !is_exclusive(total)) return false;
-    reel::apply(*node_->op, {total}, attrs()) += grads_[0];
+  bool takes_slice() {
+    if (node_->op != &op<"slice">() || !needs(0) || !(hold_slice() || add_in_place(edge(0), attrs(), grads_[0])))
+      return false;
     delivered_ = bit(0);
     return true;
+  }
+
+  bool add_in_place(const Edge& whole, Attrs slice, const Tensor& gradient) {
+    if (create_graph_) return false;
+    const Tensor& total = space_.pending[destination_of(whole)];  // `send` fills the place if this leaves it empty
+    if (!total.defined() || !is_exclusive(total)) return false;
+    reel::apply(op<"slice">(), {total}, slice) += gradient;
+    return true;
+  }
+
+  // Probes and reducers look at a sum as soon as a rule has run.
+  bool hold_slice() {
+    const Attrs slice = attrs();
+    const std::int64_t axis = slice[0].integer();
+    if (probed_.is_observed() || reduction_ || grads_[0].device().is_meta() || slice[3].integer() != 1 || axis < 0)
+      return false;
+    const std::int64_t start = slice[1].integer();
+    const std::int64_t end = start + slice[2].integer();
+    HeldSlices& held = space_.held;
+    if (held.whole == nullptr) {
+      if (end != edge(0).shape[axis]) return false;
+      held.whole = &edge(0);
+      held.axis = axis;
+    } else if (destination_of(*held.whole) != destination_of(edge(0)) || held.axis != axis || held.start != end ||
+               held.whole->shape != edge(0).shape || held.whole->dtype != edge(0).dtype ||
+               held.whole->device != edge(0).device) {
+      return false;
+    }
+    held.start = start;
+    held.gradients.push_back(grads_[0]);
+    return true;
+  }
+
+  // That is once they fill the axis, or nothing is left to run before the tensor's own node.
+  [[gnu::noinline]] void send_held_slices_if_due() {
+    HeldSlices& held = space_.held;
+    const Edge& whole = *held.whole;
+    const bool can_wait = !space_.queue.empty() && (whole.node == nullptr || Turn(whole.node) < space_.queue.front());
+    if (held.start != 0 && can_wait) return;
+    std::ranges::reverse(held.gradients);
+    Tensor joined = held.gradients.size() == 1 ? held.gradients[0] : cat(held.gradients, held.axis);
+    held.gradients.clear();
+    held.whole = nullptr;
+    const Attr slice[] = {held.axis, held.start, joined.size(held.axis), 1, whole.shape};
+    if (held.start == 0) {
+      send(whole, std::move(joined));
+    } else if (!add_in_place(whole, {slice, 4}, joined)) {
+      send(whole, reel::apply(op<"unslice">(), {joined}, {slice, 5}));
+    }
   }
 
   // A saved value, checked against later writes. When the pass is itself recorded, the value gets its history back.

@@ -4,17 +4,12 @@
 #include <reel/autograd/reducer.h>
 
 #include <atomic>
-#include <functional>
 #include <memory>
 #include <vector>
 
 namespace reel::detail {
 
 extern constinit std::atomic<autograd::Reducer*> installed_reducer;
-
-inline bool runs_later(const Node* a, const Node* b) {
-  return a->number != b->number ? a->number < b->number : std::less()(a, b);
-}
 
 inline bool leads_to_leaf(const Edge& edge) {
   return edge.leaf.defined() && edge.leaf.impl().requires_grad && edge.leaf.impl().node == nullptr;

@@ -105,14 +105,20 @@ Tensor cat(const std::vector<Tensor>& tensors, std::int64_t axis) {
 
 Tensor stack(const std::vector<Tensor>& tensors, std::int64_t axis) {
   if (tensors.empty()) fail<ValueError>("stack: needs at least one tensor");
-  std::vector<Tensor> slices;
-  for (const Tensor& tensor : tensors) {
-    if (tensor.shape() != tensors[0].shape()) {
-      fail<ShapeError>("stack: tensor ", slices.size(), " is ", tensor.shape(), " and tensor 0 is ", tensors[0].shape(),
+  Shape shape = tensors[0].unsqueeze(axis).shape();
+  for (std::size_t i = 1; i < tensors.size(); ++i) {
+    if (tensors[i].shape() != tensors[0].shape()) {
+      fail<ShapeError>("stack: tensor ", +i, " is ", tensors[i].shape(), " and tensor 0 is ", tensors[0].shape(),
                        "\n  all must have one shape");
     }
-    slices.push_back(tensor.unsqueeze(axis));
   }
+  // Joining along the axis that follows the new one saves a view of each tensor.
+  if (const int at = detail::axis_of("stack", axis, shape); at < tensors[0].ndim()) {
+    shape[at] = std::ssize(tensors);
+    return cat(tensors, at).reshape(shape);
+  }
+  std::vector<Tensor> slices;
+  for (const Tensor& tensor : tensors) slices.push_back(tensor.unsqueeze(axis));
   return cat(slices, axis);
 }
 
@@ -139,7 +145,13 @@ std::vector<Tensor> chunk(const Tensor& x, std::int64_t count, std::int64_t axis
 }
 
 std::vector<Tensor> unbind(const Tensor& x, std::int64_t axis) {
-  std::vector<Tensor> slices(checked_count("unbind", x, x.size(detail::existing_axis("unbind", axis, x))));
+  const int at = detail::existing_axis("unbind", axis, x);
+  const auto count = checked_count("unbind", x, x.size(at));
+  // If the axis and the next are one in memory, a piece takes one view instead of two.
+  if (!x.device().is_meta() && x.numel() > 0 && at + 1 < x.ndim() &&
+      x.strides()[at] == x.size(at + 1) * x.strides()[at + 1])
+    return split(x.flatten(at, at + 1), x.size(at + 1), at);
+  std::vector<Tensor> slices(count);
   for (std::size_t i = 0; i < slices.size(); ++i) slices[i] = x.select(axis, static_cast<std::int64_t>(i));
   return slices;
 }

@@ -3,6 +3,7 @@
 #include <reel/core/dispatch.h>
 
 #include <cmath>
+#include <random>
 #include <thread>
 
 #include "tests/support/checks.h"
@@ -346,12 +347,42 @@ TEST(Backward, MakesOneWholeGradientForManySlices) {
     int wholes = 0;
   };
   const Tensor x = leaf({{1, 2}, {3, 4}, {5, 6}});
-  const std::vector<Tensor> rows = unbind(x);
+  const std::vector<Tensor> rows = {x.select(0, 0), x.select(0, 1), x.select(0, 2)};
   const Tensor y = sum(rows[0] * rows[1] + rows[2]) + sum(square(x.narrow(1, 1, 1)));
   Counter counter;
   y.backward();
   EXPECT_EQ(counter.wholes, 1);
   EXPECT_TRUE(identical(x.grad(), tensor({{3.0, 8.0}, {1.0, 10.0}, {1.0, 13.0}})));
+}
+
+// Random slices of a leaf and of a result, mostly next to each other, between other uses of both.
+TEST(Backward, JoinsTheGradientsOfSlicesInAnyOrder) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 400; ++trial) {
+    const Tensor x = ones({5, 5}, {.requires_grad = true});
+    const Tensor sources[] = {x, x * 1};
+    std::vector<float> expected(25);
+    Tensor total = zeros({});
+    int source = trial % 2;
+    int axis = trial / 2 % 2;
+    for (int piece = 1, start = 0; piece <= 1 + trial % 9; ++piece) {
+      if (random() % 6 == 0) source = 1 - source;
+      if (random() % 8 == 0) axis = 1 - axis;
+      if (random() % 8 == 0 || start == 5) start = static_cast<int>(random() % 2 * 2);
+      const int length = static_cast<int>(random() % (6 - start));
+      const Tensor slice = sources[source].narrow(axis, start, length);
+      const Tensor weights = arange(slice.numel()).reshape(slice.shape()) + piece;
+      total = total + sum(slice * weights);
+      for (int i = 0, weight = piece; i < 25; ++i) {
+        const int place = axis == 0 ? i / 5 : i % 5;
+        if (place >= start && place < start + length) expected[i] += static_cast<float>(weight++);
+      }
+      start += length;
+    }
+    EXPECT_EQ(grad(total, std::vector{x}, {.create_graph = true})[0].to_vector<float>(), expected) << trial;
+    total.backward();
+    EXPECT_EQ(x.grad().to_vector<float>(), expected) << trial;
+  }
 }
 
 TEST(Threads, ContinueAGraphThatAnotherRecorded) {
