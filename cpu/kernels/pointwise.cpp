@@ -129,15 +129,21 @@ Choice choose(const KernelCall& call) {
 class Runs {
  public:
   Runs(const KernelCall& call, const Choice& choice, const Walk<kOperands>& walk) : walk_(walk), loop_(choice.loop) {
-    bool may_be_constant = choice.with_constant != nullptr;
-    for (int i = 0; i <= call.inputs.size(); ++i) {
-      const Tensor& x = i == 0 ? call.outputs[0] : call.input(i - 1);
+    const auto tensor = [&](int i) -> const Tensor& { return i == 0 ? call.outputs[0] : call.input(i - 1); };
+    const auto is_single = [&](int i) { return tensor(i).dtype() == choice.dtypes[i] && walk.strides[0][i] == 0; };
+    const int inputs = call.inputs.size();
+    int constants = kOperands;  // the first of the operands that the loop reads only once
+    if (choice.with_constant != nullptr) {
+      if (is_single(2) && is_single(inputs)) constants = 2;
+      if (inputs == 2 && is_single(1)) constants = 1;
+      if (constants != kOperands) loop_ = choice.with_constant[constants - 1];
+    }
+    for (int i = 0; i <= inputs; ++i) {
+      const Tensor& x = tensor(i);
       Operand& operand = operands_[i];
       operand = {address_of(x), static_cast<std::int64_t>(size_of(x.dtype())), walk.strides[0][i]};
-      const bool has_dtype = x.dtype() == choice.dtypes[i];
-      if (i > 0 && has_dtype && operand.stride == 0 && std::exchange(may_be_constant, false)) {
-        loop_ = choice.with_constant[i - 1];
-      } else if (!has_dtype || operand.stride != 1) {
+      if (i >= constants && i < constants + inputs - 1) continue;
+      if (x.dtype() != choice.dtypes[i] || operand.stride != 1) {
         operand.convert = i == 0 ? converter(x.dtype(), choice.dtypes[0]) : converter(choice.dtypes[i], x.dtype());
         is_direct_ = false;
       }

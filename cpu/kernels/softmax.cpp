@@ -26,6 +26,7 @@ void softmax(const KernelCall& call) {
   for_each_block(call.input(0), [&](std::int64_t first, std::int64_t rows) {
     const T* x = data_of<T>(call.input(0)) + first * columns;
     T* out = data_of<T>(call.outputs[0]) + first * columns;
+    if (!Logarithm && columns < 2 * routines.lanes) return routines.narrow_softmax(x, rows, columns, out);
     T maxima[kMostRows];
     T sums[kMostRows];
     routines.softmax_statistics(x, rows, columns, maxima, sums);

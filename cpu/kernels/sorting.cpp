@@ -160,13 +160,14 @@ void argsort(const KernelCall& call) {
   by_precision<argsort_as<float>, argsort_as<double>>(call);
 }
 
-// How many of the elements come first by `is_before`. Each step is a conditional move, and not a branch.
-template <class ElementAt, class IsBefore>
-std::int64_t count_before(std::int64_t length, const ElementAt& at, const IsBefore& is_before) {
-  if (length == 0) return 0;
-  std::int64_t low = 0;
-  for (; length > 1; length -= length / 2) low += length / 2 * (is_before(at(low + length / 2 - 1)) ? 1 : 0);
-  return low + (is_before(at(low)) ? 1 : 0);
+// Moves each place from the start of a row past the elements that come first by `is_before(position, i)`. The searches
+// take each step together and without a branch, so that none waits for its own loads.
+template <class IsBefore>
+void bisect(std::int64_t length, std::int64_t* places, std::int64_t count, const IsBefore& is_before) {
+  for (; length > 0; length = length > 1 ? length - length / 2 : 0) {
+    const std::int64_t step = std::max<std::int64_t>(length / 2, 1);
+    for (std::int64_t i = 0; i < count; ++i) places[i] += step * (is_before(places[i] + step - 1, i) ? 1 : 0);
+  }
 }
 
 template <class T>
@@ -183,19 +184,19 @@ void search(const KernelCall& call) {
     Buffer buffer;
     Buffer one;
     const T* wanted = needles.read<T>(first, count, buffer);
-    for (std::int64_t i = 0; i < count; ++i) {
-      const std::int64_t start = per_row == 0 ? 0 : (first + i) / per_row * length;
-      const T value = wanted[i];
-      if (flat == nullptr || std::isnan(value)) {
-        places[i] = count_before(
-            length, [&](std::int64_t at) { return key_of(*haystack.read<T>(start + at, 1, one)); },
-            [&, key = key_of(value)](Key met) { return met < key || (right && met == key); });
-        continue;
-      }
-      const auto at = [&](std::int64_t position) { return flat[start + position]; };
-      places[i] = right ? count_before(length, at, [=](T met) { return met <= value; })
-                        : count_before(length, at, [=](T met) { return met < value; });
+    const auto start = [&](std::int64_t i) { return per_row == 0 ? 0 : (first + i) / per_row * length; };
+    for (std::int64_t i = 0; i < count; ++i) places[i] = start(i);
+    if (flat == nullptr || std::any_of(wanted, wanted + count, [](T value) { return std::isnan(value); })) {
+      bisect(length, places, count, [&](std::int64_t at, std::int64_t i) {
+        const Key met = key_of(*haystack.read<T>(at, 1, one));
+        return right ? met <= key_of(wanted[i]) : met < key_of(wanted[i]);
+      });
+    } else if (right) {
+      bisect(length, places, count, [=](std::int64_t at, std::int64_t i) { return flat[at] <= wanted[i]; });
+    } else {
+      bisect(length, places, count, [=](std::int64_t at, std::int64_t i) { return flat[at] < wanted[i]; });
     }
+    for (std::int64_t i = 0; i < count; ++i) places[i] -= start(i);
   });
 }
 

@@ -31,7 +31,8 @@ struct TypedLoop {
   bool wraps = false;  ///< So that an input of a wider integer dtype may first be cut down to `in`.
 };
 
-/// An op's loops for when one of its two inputs is a single value, by the number of that input.
+/// An op's loops for when one of its two inputs is a single value, by the number of that input. Of three inputs, it is
+/// the last two together, and the second loop.
 struct ConstantLoops {
   const char* op;
   Loop float32[2];

@@ -176,6 +176,16 @@ ConstantLoops constant_loops(const char* op, Function /*function*/) {
 }
 
 template <class T>
+void clamp_to_constants(void* out, const void* const* in, std::int64_t count) {
+  const T* x = static_cast<const T*>(in[0]);
+  const Vector<T> low = Set(Tag<T>(), *static_cast<const T*>(in[1]));
+  const Vector<T> high = Set(Tag<T>(), *static_cast<const T*>(in[2]));
+  for_each_vector<T>(count, [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
+    store(clamp(load(x + i, length), low, high), static_cast<T*>(out) + i, length);
+  });
+}
+
+template <class T>
 void complex_mul(void* out, const void* const* in, std::int64_t count) {
   const T* a = static_cast<const T*>(in[0]);
   const T* b = static_cast<const T*>(in[1]);
@@ -198,8 +208,11 @@ void complex_mul(void* out, const void* const* in, std::int64_t count) {
 #define REEL_WITH_CONSTANT(op, formula) constant_loops(op, [](auto x, auto y) REEL_LAMBDA { return formula; })
 
 void fill_forms(ArrayRoutines& table) {
-  table.with_constant = {REEL_WITH_CONSTANT("add", Add(x, y)), REEL_WITH_CONSTANT("sub", Sub(x, y)),
-                         REEL_WITH_CONSTANT("mul", Mul(x, y)), REEL_WITH_CONSTANT("div", Div(x, y))};
+  table.with_constant = {REEL_WITH_CONSTANT("add", Add(x, y)),
+                         REEL_WITH_CONSTANT("sub", Sub(x, y)),
+                         REEL_WITH_CONSTANT("mul", Mul(x, y)),
+                         REEL_WITH_CONSTANT("div", Div(x, y)),
+                         {"clamp", {nullptr, clamp_to_constants<float>}, {nullptr, clamp_to_constants<double>}}};
   table.complex_mul = {"complex_mul", complex_mul<float>, complex_mul<double>};
 }
 

@@ -31,23 +31,61 @@ HWY_INLINE T row_maximum(const T* row, std::int64_t columns) {
   return GetLane(MaxOfLanes(d, Max(even, odd)));
 }
 
+// Up to kNarrowRows rows, transposed so that each lane works on a row of its own.
+template <class T>
+struct NarrowTile {
+  HWY_INLINE NarrowTile(const T* x, std::int64_t rows, std::int64_t width) : columns(width) {
+    for (std::int64_t column = 0; column < columns; ++column) {
+#pragma GCC unroll 4
+      for (std::int64_t row = 0; row < rows; ++row) cells[column][row] = x[row * columns + column];
+      for (std::int64_t row = rows; row % kLanes<T> != 0; ++row) cells[column][row] = 0;
+    }
+  }
+
+  // Leaves exp(x - maximum) in the cells of a vector of rows, and returns their sums.
+  HWY_INLINE Vector<T> exponentiate(std::int64_t row, Vector<T>& greatest) {
+    const Tag<T> d;
+    greatest = Load(d, cells[0] + row);
+    for (std::int64_t column = 1; column < columns; ++column) greatest = Max(greatest, Load(d, cells[column] + row));
+    Vector<T> sum = Zero(d);
+    for (std::int64_t column = 0; column < columns; ++column) {
+      const Vector<T> term = exp_of_nonpositive(Sub(Load(d, cells[column] + row), greatest));
+      Store(term, d, cells[column] + row);
+      sum = Add(sum, term);
+    }
+    return sum;
+  }
+
+  HWY_ALIGN T cells[kNarrow<T>][kNarrowRows];
+  std::int64_t columns;
+};
+
 template <class T>
 void narrow_statistics(const T* x, std::int64_t rows, std::int64_t columns, T* maxima, T* sums) {
-  // Transposed, so that each lane works on a row of its own.
-  const Tag<T> d;
-  HWY_ALIGN T tile[kNarrow<T>][kNarrowRows];
-  for (std::int64_t row = 0; row < kNarrowRows; ++row) {
-    const T* source = x + std::min(row, rows - 1) * columns;
-    for (std::int64_t column = 0; column < columns; ++column) tile[column][row] = source[column];
-  }
+  NarrowTile<T> tile(x, rows, columns);
   for (std::int64_t row = 0; row < rows; row += kLanes<T>) {
-    Vector<T> greatest = Load(d, tile[0] + row);
-    for (std::int64_t column = 1; column < columns; ++column) greatest = Max(greatest, Load(d, tile[column] + row));
-    Vector<T> sum = Zero(d);
-    for (std::int64_t column = 0; column < columns; ++column)
-      sum = Add(sum, exp_of_nonpositive(Sub(Load(d, tile[column] + row), greatest)));
+    Vector<T> greatest;
+    store(tile.exponentiate(row, greatest), sums + row, rows - row);
     store(greatest, maxima + row, rows - row);
-    store(sum, sums + row, rows - row);
+  }
+}
+
+template <class T>
+void narrow_softmax(const T* x, std::int64_t all_rows, std::int64_t columns, T* out) {
+  const Tag<T> d;
+  for (; all_rows > 0; all_rows -= kNarrowRows, x += kNarrowRows * columns, out += kNarrowRows * columns) {
+    const std::int64_t rows = std::min(kNarrowRows, all_rows);
+    NarrowTile<T> tile(x, rows, columns);
+    for (std::int64_t row = 0; row < rows; row += kLanes<T>) {
+      Vector<T> greatest;
+      const Vector<T> scale = Div(Set(d, 1), tile.exponentiate(row, greatest));
+      for (std::int64_t column = 0; column < columns; ++column)
+        Store(Mul(Load(d, tile.cells[column] + row), scale), d, tile.cells[column] + row);
+    }
+    for (std::int64_t column = 0; column < columns; ++column) {
+#pragma GCC unroll 4
+      for (std::int64_t row = 0; row < rows; ++row) out[row * columns + column] = tile.cells[column][row];
+    }
   }
 }
 
@@ -103,6 +141,7 @@ template <class T>
 void fill_for(Routines<T>& routines) {
   routines.softmax_statistics = softmax_statistics<T>;
   routines.scaled_exp = scaled_exp<T>;
+  routines.narrow_softmax = narrow_softmax<T>;
   routines.log = log_array<T>;
 }
 
