@@ -1,5 +1,6 @@
 #include <reel/cpu/gemm.h>
 
+#include <reel/core/threads.h>
 #include <reel/cpu/blas.h>
 #include <reel/cpu/parallel.h>
 
@@ -127,14 +128,25 @@ Method<T> sparse_method(const Product<T>& p, double rival) {
   return {routines.multiply_sparse, fixed + density(p.a, p.m, p.k) * m * k * vectors * 0.7};
 }
 
-// Shares the longer side among threads, in whole tiles.
+// Threads share the longer side. But a result that outweighs the operands, as a weight's gradient does, is cut where
+// the next op will cut it, so that its parts stay in the caches that hold them.
+template <class T>
+bool is_cut_by_rows(const Product<T>& p) {
+  const bool rows_lie_apart = p.c.columns.stride == 1;
+  const bool is_heavy = p.m * p.n >= p.k * (p.m + p.n) && !has_tables(p.b) && !has_tables(p.c);
+  return is_heavy && (rows_lie_apart ? p.m : p.n) >= 64 * std::int64_t{num_threads()} ? rows_lie_apart : p.m >= p.n;
+}
+
+// In whole tiles.
 template <class T>
 void run_in_parts(Routine<T> routine, const Product<T>& p) {
-  const bool by_rows = p.m >= p.n;
-  std::int64_t unit = by_rows ? 12 : 4 * simd::routines<T>().lanes;
+  if (p.m * p.n * p.k < kProductGrain) return routine(p);
+  const bool by_rows = is_cut_by_rows(p);
+  const std::int64_t tile_rows = routine == simd::routines<T>().multiply_sparse ? 2 : 12;
+  std::int64_t unit = by_rows ? tile_rows : 4 * simd::routines<T>().lanes;
   if (!by_rows && p.b.columns.table != nullptr) unit = p.b.columns.run;
-  const std::int64_t work = std::max<std::int64_t>(unit * std::min(p.m, p.n) * p.k, 1);
-  parallel_for(ceil_div(std::max(p.m, p.n), unit), ceil_div(kProductGrain, work),
+  const std::int64_t work = std::max<std::int64_t>(unit * (by_rows ? p.n : p.m) * p.k, 1);
+  parallel_for(ceil_div(by_rows ? p.m : p.n, unit), ceil_div(kProductGrain, work),
                [&](std::int64_t begin, std::int64_t end) {
                  const std::int64_t length = (end - begin) * unit;
                  routine(by_rows ? part(p, begin * unit, length, 0, p.n) : part(p, 0, p.m, begin * unit, length));

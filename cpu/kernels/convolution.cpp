@@ -1,5 +1,6 @@
 // Convolution as a product that reads its patches in place. In a padded, channels-last image, the value for output
 // pixel p and tap t (row, column, channel) lies at pixels[p] + taps[t], so two tables stand in for an unfolded copy.
+#include <reel/core/threads.h>
 #include <reel/cpu/float_mode.h>
 #include <reel/cpu/gemm.h>
 #include <reel/cpu/kernels/kernels.h>
@@ -49,13 +50,16 @@ struct Plan {
     return Plan(turn(down), turn(across), images, filters, channels, groups);
   }
 
-  // A small weight's gradient is too little for threads to share, so they sum over stretches of pixels instead. The
-  // sizes fix how many, and so the bits.
+  // A small weight's gradient is too little for threads to share, so they sum over stretches of pixels instead. Two
+  // threads do that with a larger one too, since each already holds half of the images. The sizes fix how many
+  // stretches there are, and so the bits.
   std::int64_t stretches() const {
-    const std::int64_t most = std::min<std::int64_t>(images * pixels / 1024, 16) / 4 * 4;
-    return groups == 1 && taps * filters <= 4096 ? most : 0;
+    const std::int64_t most = images * pixels / 1024;
+    if (groups != 1 || most < 2 || taps * filters > 65536) return 0;
+    return has_small_weight() && most >= 4 ? std::min<std::int64_t>(most, 16) / 4 * 4 : 2;
   }
 
+  bool has_small_weight() const { return taps * filters <= 4096; }
   bool is_depthwise() const { return groups > 1 && group_channels == 1 && group_filters == 1; }
   bool is_padded() const { return down.padding != 0 || across.padding != 0; }
   // The taps that lie side by side in the image: a row of the window, or else one cell's channels.
@@ -210,7 +214,8 @@ void weight_gradient(const KernelCall& call) {
   if (const std::int64_t stretches = plan.stretches(); stretches > 0) {
     const std::int64_t size = plan.taps * plan.filters;
     T* sums = plan.padded<T>(call.scratch) + plan.padded_size();
-    parallel_for(stretches, ceil_div(kProductGrain, rows / stretches * size),
+    const bool shares_each_product = !plan.has_small_weight() && num_threads() > stretches;
+    parallel_for(stretches, shares_each_product ? stretches : ceil_div(kProductGrain, rows / stretches * size),
                  [&](std::int64_t begin, std::int64_t end) {
                    for (std::int64_t i = begin; i < end; ++i)
                      gemm(product(rows * i / stretches, rows * (i + 1) / stretches, 0, sums + i * size));

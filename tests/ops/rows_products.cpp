@@ -117,6 +117,7 @@ const std::vector<Convolution> kConvolutions = {
     {{2, 6, 6, 7}, {4, 3, 3, 2}, {1, 1, 3, 1, 2, 1, 2}},
     {{2, 6, 6, 7}, {4, 3, 3, 2}, {1, 1, 1, 2, 1, 1, 2}},
     {{3, 2, 37, 41}, {5, 2, 3, 3}, {1, 1, 1, 1, 1, 1, 1}},  // a small weight's gradient is summed in stretches
+    {{3, 19, 29, 28}, {25, 19, 3, 3}},                      // and a larger one's in two
     // A filter for each channel.
     {{1, 3, 3, 4}, {3, 1, 2, 2}, {1, 1, 0, 0, 1, 1, 3}},
     {{0, 3, 3, 4}, {3, 1, 2, 2}, {1, 1, 1, 1, 1, 1, 3}},
