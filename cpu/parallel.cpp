@@ -1,15 +1,44 @@
 #include <reel/cpu/parallel.h>
 
+#include <reel/core/internal/environment.h>
 #include <reel/core/threads.h>
 #include <reel/cpu/float_mode.h>
+#include <reel/cpu/governor.h>
 #include <reel/cpu/openmp.h>
+#include <strings.h>
+
+#include <bit>
+#include <ctime>
 
 namespace reel::cpu {
+namespace {
+
+template <clockid_t Clock>
+std::int64_t nanoseconds() {
+  timespec time{};
+  clock_gettime(Clock, &time);
+  return std::int64_t{time.tv_sec} * 1'000'000'000 + time.tv_nsec;
+}
+
+constinit thread_local Governor governor(nanoseconds<CLOCK_THREAD_CPUTIME_ID>);
+constinit thread_local bool is_working_alone = false;
+
+bool is_worth_sharing(RangeFunction function, std::int64_t count, std::int64_t most_parts, int threads) {
+  static const bool is_fixed = strcasecmp(environment("OMP_DYNAMIC").c_str(), "false") == 0;
+  std::uint64_t signature = std::bit_cast<std::uintptr_t>(function);
+  for (const std::int64_t each : {count, most_parts, std::int64_t{threads}}) signature = signature * 1'000'003 + each;
+  return is_fixed || governor.shares(signature);
+}
+
+}  // namespace
 
 void run_parallel(std::int64_t count, std::int64_t most_parts, RangeFunction function, const void* body) {
-  const int threads = omp_in_parallel() != 0 ? 1 : num_threads();
-  if (threads == 1) {
+  const int threads = omp_in_parallel() != 0 || is_working_alone ? 1 : num_threads();
+  if (threads == 1) return function(body, 0, count);
+  if (!is_worth_sharing(function, count, most_parts, threads)) {
+    is_working_alone = true;  // so that the governor sees the same loops either way
     function(body, 0, count);
+    is_working_alone = false;
     return;
   }
   const std::uint64_t mode = float_mode();
@@ -21,7 +50,9 @@ void run_parallel(std::int64_t count, std::int64_t most_parts, RangeFunction fun
     const auto start = [&](std::int64_t i) { return count / parts * i + std::min(i, count % parts); };
     if (part < parts) {
       const FloatMode callers(mode);
+      const std::int64_t began = part == 0 ? nanoseconds<CLOCK_MONOTONIC>() : 0;
       function(body, start(part), start(part + 1));
+      if (part == 0) governor.add_work((nanoseconds<CLOCK_MONOTONIC>() - began) * parts);
     }
   }
 }
