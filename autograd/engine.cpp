@@ -353,12 +353,11 @@ class Pass final : public Backward {
     return true;
   }
 
-  // Probes and reducers look at a sum as soon as a rule has run.
+  // A reducer takes a leaf's gradient as soon as its last rule has run.
   bool hold_slice() {
     const Attrs slice = attrs();
     const std::int64_t axis = slice[0].integer();
-    if (probed_.is_observed() || reduction_ || grads_[0].device().is_meta() || slice[3].integer() != 1 || axis < 0)
-      return false;
+    if (reduction_ || grads_[0].device().is_meta() || slice[3].integer() != 1 || axis < 0) return false;
     const std::int64_t start = slice[1].integer();
     const std::int64_t end = start + slice[2].integer();
     HeldSlices& held = space_.held;
@@ -372,7 +371,12 @@ class Pass final : public Backward {
       return false;
     }
     held.start = start;
-    held.gradients.push_back(grads_[0]);
+    // Views of many larger tensors would keep them all alive.
+    const Tensor& gradient = grads_[0];
+    const Storage* storage = gradient.impl().storage;
+    const bool costs_little = held.gradients.empty() || storage == held.gradients[0].impl().storage ||
+                              storage->bytes <= 2 * gradient.numel() * size_of(gradient.dtype());
+    held.gradients.push_back(costs_little ? gradient : gradient.clone());
     return true;
   }
 

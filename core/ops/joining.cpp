@@ -1,5 +1,6 @@
 #include <reel/core/ops/joining.h>
 
+#include <reel/core/internal/aliasing.h>
 #include <reel/core/internal/axes.h>
 #include <reel/core/internal/builtin.h>
 
@@ -113,9 +114,11 @@ Tensor stack(const std::vector<Tensor>& tensors, std::int64_t axis) {
     }
   }
   // Joining along the axis that follows the new one saves a view of each tensor.
-  if (const int at = detail::axis_of("stack", axis, shape); at < tensors[0].ndim()) {
+  if (const int at = detail::axis_of("stack", axis, shape); at < tensors[0].ndim() && !tensors[0].device().is_meta()) {
     shape[at] = std::ssize(tensors);
-    return cat(tensors, at).reshape(shape);
+    Tensor stacked = cat(tensors, at).reshape(shape);
+    detail::forget_base(stacked.impl());
+    return stacked;
   }
   std::vector<Tensor> slices;
   for (const Tensor& tensor : tensors) slices.push_back(tensor.unsqueeze(axis));

@@ -2,6 +2,7 @@
 #include <reel/core/core.h>
 #include <reel/core/dispatch.h>
 
+#include <algorithm>
 #include <cmath>
 #include <random>
 #include <thread>
@@ -383,6 +384,34 @@ TEST(Backward, JoinsTheGradientsOfSlicesInAnyOrder) {
     total.backward();
     EXPECT_EQ(x.grad().to_vector<float>(), expected) << trial;
   }
+}
+
+TEST(Backward, HoldsNoLargeGradientForTheSakeOfASlice) {
+  const Tensor context = ones({16384, 4}, {.requires_grad = true});
+  const Tensor x = ones({100, 4}, {.requires_grad = true});
+  Tensor total = zeros({});
+  for (int t = 0; t < 100; ++t) total = total + sum(-cat({context, x.narrow(0, t, 1)}));
+  const std::size_t before = memory_stats(Device()).in_use;
+  struct Watcher : Observer {
+    std::size_t most = 0;
+    void observe(const Call& /*call*/, const Outputs& /*outputs*/) override {
+      most = std::max(most, memory_stats(Device()).in_use);
+    }
+  } watcher;
+  total.backward();
+  EXPECT_LT(watcher.most, before + 8 * sizeof(float) * context.numel());
+  EXPECT_TRUE(identical(x.grad(), -ones({100, 4})));
+}
+
+TEST(Backward, CallsTheHookOfAStackThatIsWrittenToLater) {
+  const Tensor a = leaf({1, 2});
+  const Tensor b = leaf({3, 4});
+  const Tensor both = stack({a, b});
+  both.register_hook([](const Tensor& gradient) { return gradient * 10; });
+  both[0] *= 2;
+  sum(both).backward();
+  EXPECT_TRUE(identical(a.grad(), tensor({20.0, 20.0})));
+  EXPECT_TRUE(identical(b.grad(), tensor({10.0, 10.0})));
 }
 
 TEST(Threads, ContinueAGraphThatAnotherRecorded) {
