@@ -35,6 +35,11 @@ bool Governor::shares(std::uint64_t signature) {
   return !(alone_ && tried_[first] && tried_[second]);
 }
 
+void Governor::add_work(std::int64_t nanoseconds) {
+  lap_.work += nanoseconds;
+  if (alone_ && lap_.work > 2 * kMostWork) restart();  // these are other loops, which only look like those tried
+}
+
 // Looks for a new cycle by Brent's method, which waits twice as long each time.
 void Governor::restart() {
   Governor fresh(clock_);
@@ -64,7 +69,6 @@ void Governor::end_repeat() {
   lap_start_ = now;
   repeats_ = 0;
   if (time > 4 * kShortestLap) repeats_wanted_ = 1;
-  if (alone_ && !on_trial_ && time > 2 * kMostWork) return restart();  // other work, under the same signatures
   if (is_like_last) {
     if (steady_laps_ >= 2) patience_ = std::max(2 * length, kLeastPatience);
     const double pace = static_cast<double>(time) / static_cast<double>(last_lap_.loops);

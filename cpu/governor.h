@@ -21,8 +21,8 @@ class Governor {
   /// Whether to share the next loop among threads. Loops that do the same work have the same `signature`.
   bool shares(std::uint64_t signature);
 
-  /// Notes how long the loop just shared would take on one thread, going by the caller's part of it.
-  void add_work(std::int64_t nanoseconds) { lap_.work += nanoseconds; }
+  /// Notes how long that loop took on one thread, or would have, going by the caller's part of it.
+  void add_work(std::int64_t nanoseconds);
 
  private:
   using Filter = std::bitset<512>;  // Bloom's, of signatures

@@ -37,7 +37,9 @@ void run_parallel(std::int64_t count, std::int64_t most_parts, RangeFunction fun
   if (threads == 1) return function(body, 0, count);
   if (!is_worth_sharing(function, count, most_parts, threads)) {
     is_working_alone = true;  // so that the governor sees the same loops either way
+    const std::int64_t began = nanoseconds<CLOCK_MONOTONIC>();
     function(body, 0, count);
+    governor.add_work(nanoseconds<CLOCK_MONOTONIC>() - began);
     is_working_alone = false;
     return;
   }

@@ -188,7 +188,7 @@ void search(const KernelCall& call) {
     for (std::int64_t i = 0; i < count; ++i) places[i] = start(i);
     if (flat == nullptr || std::any_of(wanted, wanted + count, [](T value) { return std::isnan(value); })) {
       bisect(length, places, count, [&](std::int64_t at, std::int64_t i) {
-        const Key met = key_of(*haystack.read<T>(at, 1, one));
+        const Key met = key_of(flat != nullptr ? flat[at] : *haystack.read<T>(at, 1, one));
         return right ? met <= key_of(wanted[i]) : met < key_of(wanted[i]);
       });
     } else if (right) {

@@ -22,7 +22,7 @@ class Governed : public testing::Test {
  protected:
   bool run(const Loop& loop) {
     const bool shares = governor_.shares(loop.signature);
-    if (shares) governor_.add_work(1000 * loop.alone);
+    governor_.add_work(1000 * loop.alone);
     now += 1000 * (shares ? loop.shared : loop.alone);
     return shares;
   }
@@ -96,6 +96,12 @@ TEST_F(Governed, NoticesThatTheSameLoopsHaveMoreToDo) {
     mean_time(heavy, 60);
     EXPECT_LT(mean_time(heavy, 100), 0.6 * static_cast<double>(alone));
   }
+}
+
+TEST_F(Governed, RunsOnlyOneLongLoopAloneByMistake) {
+  EXPECT_LT(mean_time({{1, 12, 40}}, 100'000), 13);
+  run({1, 1'000'000, 100'000});
+  for (int i = 0; i < 50; ++i) EXPECT_TRUE(run({1, 1'000'000, 100'000}));
 }
 
 TEST_F(Governed, SharesLoopsThatDoNotRepeat) {
