@@ -154,7 +154,7 @@ void strided_view_gradient(Backward& b) {
   const Strides& strides = b.attrs()[1].ints();
   Shape distinct = b.grad().shape();  // views overlap only by expanding
   for (int axis = 0; axis < strides.size(); ++axis) {
-    if (strides[axis] == 0) distinct[axis] = 1;
+    if (strides[axis] == 0 && distinct[axis] != 0) distinct[axis] = 1;
   }
   const Tensor flat = zeros(b.input_shape(0), {.dtype = b.grad().dtype(), .device = b.grad().device()});
   b.set(0, apply(op<"strided_write">(), {flat, sum_to(b.grad(), distinct)}, {strides, b.attrs()[2]}));

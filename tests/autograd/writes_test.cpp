@@ -73,6 +73,15 @@ TEST(InPlace, AViewThatRepeatsElementsSeesLaterWrites) {
   });
 }
 
+TEST(InPlace, AViewThatRepeatsElementsNoTimesHasAGradientOfZero) {
+  const Tensor x = tensor({1.0, 2.0}, {.requires_grad = true});
+  const Tensor base = x.expand({0, 2}) + 1;
+  const Tensor view = base.transpose();
+  base += 1;
+  sum(view).backward();
+  EXPECT_TRUE(identical(x.grad(), zeros({2})));
+}
+
 TEST(InPlace, ThroughAViewOfAChannelsLastBase) {
   expect_right_gradients([](Tensor& h, const Tensor& y) {
     const Tensor image = with_layout(h.reshape({1, 3, 2, 2}), Layout::channels_last);

@@ -1,10 +1,9 @@
 // Random programs, with views and writes in place, must give the same results eagerly, in a session and captured.
-#include <rapidcheck.h>
-#include <reel/core/internal/environment.h>
 #include <reel/graph/capture.h>
 #include <reel/graph/session.h>
 
 #include "tests/graph/helpers.h"
+#include "tests/support/property.h"
 
 namespace reel::test {
 namespace {
@@ -111,22 +110,10 @@ void require_same(const Tensors& got, const Tensors& want, bool exactly, const s
   }
 }
 
-// REEL_TEST_SEED and REEL_TEST_PROGRAMS make a longer search.
 void check(const std::function<void(const std::vector<Numbers>&)>& property) {
-  const auto setting = [](const char* name, int usual) {
-    return environment(name).empty() ? usual : std::stoi(environment(name));
-  };
-  rc::detail::TestParams params;
-  params.seed = setting("REEL_TEST_SEED", 1);
-  params.maxSuccess = setting("REEL_TEST_PROGRAMS", test_device().is_cpu() ? 400 : 60);
-  params.maxSize = 60;
   const auto drawn = rc::gen::container<std::vector<Numbers>>(
       rc::gen::container<Numbers>(4, rc::gen::resize(rc::kNominalSize, rc::gen::inRange(0, 9240))));
-  const rc::detail::TestResult result =
-      rc::detail::checkTestable([&] { property(*drawn); }, rc::detail::TestMetadata(), params);
-  std::ostringstream text;
-  printResultMessage(result, text);
-  EXPECT_TRUE(result.is<rc::detail::SuccessResult>()) << text.str();
+  check_property(test_device().is_cpu() ? 400 : 60, 60, [&] { property(*drawn); });
 }
 
 TEST(RandomPrograms, RunInASession) {
