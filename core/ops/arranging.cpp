@@ -183,6 +183,8 @@ Tensor repeat_interleave(const Tensor& x, const Tensor& repeats, std::optional<s
     detail::expect_shape("repeat_interleave", "the repeats", repeats, slices);
   detail::require(repeats >= 0, repeats, detail::Requirement::repeats);
   const Tensor counts = repeats.expand(slices);
+  if (const auto total = sum(counts.to(float32)).item<double>(line); total > 0x1p62)  // where integers may wrap around
+    fail<ShapeError>("repeat_interleave: the repeats add up to ", total, ", which is too large for a tensor");
   const Tensor places = arange(sum(counts).item<std::int64_t>(line), {.device = repeats.device()});
   return index_select(source, at, searchsorted(cumsum(counts, 0), places, true));
 }
