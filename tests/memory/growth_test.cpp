@@ -71,8 +71,7 @@ class Flat : public testing::TestWithParam<std::string> {
 };
 
 TEST_P(Flat, Over100000Steps) {
-  const Tensor x = randn({1, 2, 2});
-  expect_flat({100'000, 100, [&](std::int64_t /*step*/) { return x; }});
+  expect_flat({100'000, 100, [x = randn({1, 2, 2})](std::int64_t /*step*/) { return Tensor(x); }});
 }
 
 // Each shape stays long enough to get a plan. The course starts and ends with the same ones, which are the largest and

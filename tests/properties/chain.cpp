@@ -237,6 +237,20 @@ Chain::Value Chain::view_of(const Value& a) {
   return view;
 }
 
+// Backward joins the gradients of adjacent slices.
+void Chain::add_pieces_of(const Value& a) {
+  const int axis = axis_of(a);
+  const std::int64_t size = a.places.shape[axis];
+  const std::int64_t length = 1 + below(size);
+  suppose(size <= 3 * length);
+  std::int64_t start = 0;
+  for (const Tensor& piece : split(a.tensor, length, axis)) {
+    const Sizes positions = naive::sliced(size, start, start + length, 1);
+    values_.push_back(viewed(a, piece, naive::taken(a.places, axis, positions), "piece " + text_of(positions)));
+    start += length;
+  }
+}
+
 // New tensors.
 
 Chain::Value Chain::pointwise_of(const Value& a) {
@@ -375,6 +389,8 @@ void Chain::extend(std::uint32_t seed) {
     if (kind < 4) {
       while (one_in(2)) a = view_of(a);
       write_to(a);
+    } else if (kind == 4 && one_in(2)) {
+      add_pieces_of(a);
     } else {
       values_.push_back(kind < 8 ? view_of(a) : kind == 8 ? pointwise_of(a) : reduction_of(a));
       compare(values_.back());

@@ -76,6 +76,7 @@ class Chain {
   Value expansion_of(const Value& a);
   Value reshaping_of(const Value& a);
   Value view_of(const Value& a);
+  void add_pieces_of(const Value& a);
   Value pointwise_of(const Value& a);
   Value reduction_of(const Value& a);
   void write_to(const Value& target);

@@ -149,8 +149,8 @@ TEST(Handover, OutlastsTheThreadThatMadeIt) {
 TEST(Handover, AThreadLocalTensorMayOutlastTheThreadsFreeLists) {
   const std::size_t before = memory_stats().in_use;
   on_another_thread([] {
-    thread_local std::vector<Tensor> kept;  // made before the lists, and so destroyed after them
-    for (int i = 0; i < 7; ++i) kept.push_back(exp(ones({size_at(i)}, {.requires_grad = true})));
+    thread_local std::vector<Tensor> kept(7);  // made before the lists, and so destroyed after them
+    for (int i = 0; i < 7; ++i) kept[i] = exp(ones({size_at(i)}, {.requires_grad = true}));
   });
   EXPECT_EQ(memory_stats().in_use, before);
 }
