@@ -9,19 +9,23 @@
 
 namespace reel::autograd {
 
+/// The functions whose derivatives can be taken.
 using FunctionOfOne = std::function<Tensor(const Tensor&)>;
 using FunctionOfSeveral = std::function<Tensor(const std::vector<Tensor>&)>;
 
+/// Options of `vjp`, `jvp`, `jacobian` and `hessian`.
 struct DerivativeOptions {
   /// Gives results with a history, so that they can be differentiated in turn.
   bool create_graph = false;
 };
 
+/// What `vjp` and `jvp` give.
 struct OutputAndProduct {
   Tensor output;
   Tensor product;
 };
 
+/// What `vjp` gives for several inputs.
 struct OutputAndProducts {
   Tensor output;
   std::vector<Tensor> products;

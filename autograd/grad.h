@@ -7,6 +7,7 @@
 
 namespace reel::autograd {
 
+/// Options of `grad`.
 struct GradOptions {
   /// The gradient that reaches the output. Needed unless that has one element.
   Tensor upstream = {};

@@ -7,6 +7,7 @@
 
 namespace reel::autograd {
 
+/// Options of `gradcheck`.
 struct GradcheckOptions {
   /// 2 checks second derivatives as well, and so on.
   int order = 1;

@@ -102,14 +102,14 @@ struct reel_session : Handle<Tag::session, DescribedSession> {
 };
 // NOLINTEND(readability-identifier-naming)
 
-reel_status reel_graph_load(const char* path, reel_graph** graph) {
+reel_status reel_load_graph(const char* path, reel_graph** graph) {
   return guarded(__func__, [&] {
     reel_graph*& result = cleared(graph, "graph");
     result = new reel_graph(io::load_graph(not_null(path, "path")));
   });
 }
 
-reel_status reel_graph_save(const char* path, const reel_graph* graph) {
+reel_status reel_save_graph(const char* path, const reel_graph* graph) {
   return guarded(__func__, [&] { io::save_graph(not_null(path, "path"), value_of(graph, "graph")); });
 }
 

@@ -139,13 +139,13 @@ reel_status reel_optimizer_set_option(reel_optimizer* optimizer, int32_t group, 
   return guarded(__func__, [&] { value_of(optimizer, "optimizer").set_option(not_null(name, "name"), value, group); });
 }
 
-reel_status reel_optimizer_state(reel_optimizer* optimizer, reel_dict** state) {
+reel_status reel_optimizer_state_dict(reel_optimizer* optimizer, reel_dict** state) {
   return guarded(__func__, [&] {
     reel_dict*& result = cleared(state, "state");
     result = new reel_dict(value_of(optimizer, "optimizer").state_dict());
   });
 }
 
-reel_status reel_optimizer_load_state(reel_optimizer* optimizer, const reel_dict* state) {
+reel_status reel_optimizer_load_state_dict(reel_optimizer* optimizer, const reel_dict* state) {
   return guarded(__func__, [&] { value_of(optimizer, "optimizer").load_state_dict(value_of(state, "state")); });
 }

@@ -75,10 +75,13 @@ reel_status reel_synchronize(const char* device);
 
 /* ---- Tensors ---- */
 
+/* A handle to a tensor. */
 typedef struct reel_tensor reel_tensor;
 
+/* The most axes that a tensor can have. */
 #define REEL_MAX_RANK 32
 
+/* The type of a tensor's elements. */
 typedef int32_t reel_dtype;
 enum {
   REEL_BOOL = 1, /* One byte, 0 or 1. */
@@ -111,8 +114,10 @@ reel_status reel_tensor_wrap(const void* data, reel_dtype dtype, const int64_t* 
 
 /* Another handle to the same tensor. */
 reel_status reel_tensor_share(const reel_tensor* tensor, reel_tensor** other);
+/* Lets go of a handle. The memory goes with the last one. */
 reel_status reel_tensor_free(reel_tensor* tensor);
 
+/* Its dtype, the bits of its flags, and how many elements it has. */
 reel_status reel_tensor_dtype(const reel_tensor* tensor, reel_dtype* dtype);
 reel_status reel_tensor_flags(const reel_tensor* tensor, uint32_t* flags);
 reel_status reel_tensor_numel(const reel_tensor* tensor, int64_t* count);
@@ -145,6 +150,7 @@ reel_status reel_from_dlpack_legacy(struct DLManagedTensor* managed, reel_tensor
 
 /* ---- Arguments of ops, and options ---- */
 
+/* The kinds of a reel_arg. */
 enum {
   REEL_ARG_NONE = 1,    /* Stands for a parameter's default. */
   REEL_ARG_BOOL = 2,    /* In `integer`. */
@@ -167,6 +173,7 @@ typedef struct reel_arg {
   const void* pointer;
 } reel_arg;
 
+/* These make an argument of each kind. It borrows what it points to. */
 static inline reel_arg reel_make_arg(int64_t kind, int64_t integer, double real, const void* pointer) {
   const reel_arg arg = {NULL, kind, integer, real, pointer};
   return arg;
@@ -187,6 +194,7 @@ static inline reel_arg reel_reals_arg(const double* values, size_t count) {
 static inline reel_arg reel_tensors_arg(reel_tensor* const* tensors, size_t count) {
   return reel_make_arg(REEL_ARG_TENSORS, (int64_t)count, 0, tensors);
 }
+/* The same argument, given by name. */
 static inline reel_arg reel_named(const char* name, reel_arg arg) {
   arg.name = name;
   return arg;
@@ -225,27 +233,33 @@ reel_status reel_op_signature(const char* op, const char** signature);
 reel_status reel_backward(const reel_tensor* output, const reel_arg* options, size_t option_count);
 /* A leaf's gradient, or NULL if it has none. */
 reel_status reel_tensor_grad(const reel_tensor* leaf, reel_tensor** gradient);
+/* Drops that gradient. */
 reel_status reel_tensor_clear_grad(reel_tensor* leaf);
 
 /* ---- Named tensors, and files of weights ---- */
 
+/* Tensors by name, in the order of adding. */
 typedef struct reel_dict reel_dict;
 
 reel_status reel_dict_new(reel_dict** dict);
 reel_status reel_dict_free(reel_dict* dict);
 /* Adds a tensor, or replaces the one of that name. Its memory is shared. */
 reel_status reel_dict_set(reel_dict* dict, const char* name, const reel_tensor* tensor);
+/* A handle to the tensor of that name. */
 reel_status reel_dict_get(const reel_dict* dict, const char* name, reel_tensor** tensor);
+/* How many tensors it has. */
 reel_status reel_dict_size(const reel_dict* dict, size_t* count);
 /* In the order of adding. The text lasts until the dict is changed or freed. */
 reel_status reel_dict_name(const reel_dict* dict, size_t index, const char** name);
 
 /* `path` never holds half a file. */
 reel_status reel_save_safetensors(const char* path, const reel_dict* dict);
+/* The file's tensors, on the CPU. */
 reel_status reel_load_safetensors(const char* path, reel_dict** dict);
 
 /* ---- Optimizers ---- */
 
+/* Updates parameters from their gradients. */
 typedef struct reel_optimizer reel_optimizer;
 
 /* `name` is "SGD", "Adam", "AdamW", "RMSprop", "Adagrad", "Muon" or "LBFGS". The options are named as in C++. */
@@ -253,6 +267,7 @@ reel_status reel_optimizer_new(const char* name, reel_tensor* const* parameters,
                                const reel_arg* options, size_t option_count, reel_optimizer** optimizer);
 reel_status reel_optimizer_free(reel_optimizer* optimizer);
 
+/* Clears the parameters' gradients. */
 reel_status reel_optimizer_zero_grad(reel_optimizer* optimizer);
 /* Updates, in place, each parameter that has a gradient. */
 reel_status reel_optimizer_step(reel_optimizer* optimizer);
@@ -272,23 +287,24 @@ reel_status reel_optimizer_option(const reel_optimizer* optimizer, int32_t group
 reel_status reel_optimizer_set_option(reel_optimizer* optimizer, int32_t group, const char* name, double value);
 
 /* The rates and the moments, which are shared and not copied. */
-reel_status reel_optimizer_state(reel_optimizer* optimizer, reel_dict** state);
+reel_status reel_optimizer_state_dict(reel_optimizer* optimizer, reel_dict** state);
 /* Copies them in. Any difference in names or shapes is an error that changes nothing. */
-reel_status reel_optimizer_load_state(reel_optimizer* optimizer, const reel_dict* state);
+reel_status reel_optimizer_load_state_dict(reel_optimizer* optimizer, const reel_dict* state);
 
 /* ---- Graphs and sessions ---- */
 
+/* A computation with its weights, and what runs one. */
 typedef struct reel_graph reel_graph;
 typedef struct reel_session reel_session;
 
-reel_status reel_graph_load(const char* path, reel_graph** graph);
-reel_status reel_graph_save(const char* path, const reel_graph* graph);
+/* A graph file, as C++'s `io::save_graph` writes it. */
+reel_status reel_load_graph(const char* path, reel_graph** graph);
+reel_status reel_save_graph(const char* path, const reel_graph* graph);
 reel_status reel_graph_free(reel_graph* graph);
 
 /* To build a graph, call ops on its inputs, which have no values, and name the outputs. */
 reel_status reel_graph_new(reel_graph** graph);
-/* An axis that has a name takes any size, and its entry in `shape` is ignored. `axis_names` or any entry may be NULL.
- */
+/* A named axis takes any size, and its entry in `shape` is ignored. `axis_names` or any entry may be NULL. */
 reel_status reel_graph_add_input(reel_graph* graph, const char* name, reel_dtype dtype, const int64_t* shape,
                                  const char* const* axis_names, size_t ndim, reel_tensor** input);
 /* The graph takes a copy of the weights that `value` depends on. */
@@ -308,6 +324,7 @@ typedef struct reel_port {
   reel_dtype dtype;
 } reel_port;
 
+/* How many inputs and outputs there are, and each by its number from 0. */
 reel_status reel_session_port_counts(const reel_session* session, size_t* input_count, size_t* output_count);
 reel_status reel_session_input(const reel_session* session, size_t index, const reel_port** port);
 reel_status reel_session_output(const reel_session* session, size_t index, const reel_port** port);

@@ -18,13 +18,16 @@ class LaunchList {
   virtual void launch() = 0;
 };
 
+/// One type of device: its memory, and what is known of each device. Its kernels come through `set_kernel`.
 class Backend {
  public:
   virtual ~Backend() = default;
 
+  /// How many devices of this type the machine has.
   virtual int device_count() const = 0;
   /// What is missing, when the count is zero.
   virtual std::string why_no_devices() const { return "this machine has none"; }
+  /// The hardware and the libraries behind a device, in one line.
   virtual std::string describe(int device) const = 0;
   /// Whether the device is a better choice than the CPU.
   virtual bool is_accelerator(int /*device*/) const { return true; }

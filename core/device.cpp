@@ -68,6 +68,8 @@ Backend& detail::backend_of(Device device) {
 Device::Device(const std::string& name) : Device(parse(name)) {}
 Device::Device(const char* name) : Device(parse(name != nullptr ? name : "")) {}
 
+void Device::throw_bad_index(int index) { fail<DeviceError>("a device's index runs from 0 to 255, not ", index); }
+
 std::vector<Device> devices() {
   std::vector<Device> found;
   add_devices(DeviceType::cuda, true, found);

@@ -11,13 +11,16 @@ namespace reel {
 /// Equal names mean equal sizes. Only tensors without data can have symbolic dims.
 class Dim {
  public:
+  /// A number; 0 by default.
   constexpr Dim() = default;
   template <std::integral Integer>
-  constexpr Dim(Integer size) : code_(static_cast<std::int64_t>(size)) {
+  constexpr explicit(std::same_as<Integer, bool>) Dim(Integer size) : code_(static_cast<std::int64_t>(size)) {
     if (is_symbolic()) code_ = kLowest;
   }
+  /// A symbol.
   explicit Dim(const std::string& symbol);
 
+  /// Whether it is anything but a number.
   constexpr bool is_symbolic() const { return code_ < kLowest; }
 
   /// The number. A symbolic dim has none, which is a NoDataError.
@@ -48,36 +51,39 @@ Dim multiply_dims(Dim a, Dim b);
 Dim divide_dims(Dim a, Dim b);
 }  // namespace detail
 
+/// Whether they are the same number or the same expression.
 template <class A, class B>
   requires detail::DimOperands<A, B>
 constexpr bool operator==(A a, B b) {
   return Dim(a).code() == Dim(b).code();
 }
 
+/// The sum, which may be symbolic.
 template <class A, class B>
   requires detail::DimOperands<A, B>
 Dim operator+(A a, B b) {
-  return detail::add_dims(a, b);
+  return detail::add_dims(Dim(a), Dim(b));
 }
 
+/// The difference.
 template <class A, class B>
   requires detail::DimOperands<A, B>
 Dim operator-(A a, B b) {
-  return detail::add_dims(a, detail::multiply_dims(b, -1));
+  return detail::add_dims(Dim(a), detail::multiply_dims(Dim(b), -1));
 }
 
 /// A product past 64 bits is a ShapeError.
 template <class A, class B>
   requires detail::DimOperands<A, B>
 Dim operator*(A a, B b) {
-  return detail::multiply_dims(a, b);
+  return detail::multiply_dims(Dim(a), Dim(b));
 }
 
 /// Rounds down.
 template <class A, class B>
   requires detail::DimOperands<A, B>
 Dim operator/(A a, B b) {
-  return detail::divide_dims(a, b);
+  return detail::divide_dims(Dim(a), Dim(b));
 }
 
 namespace detail {
@@ -85,6 +91,7 @@ namespace detail {
 Dim parse_dim(const std::string& text, Dim (*lookup)(void* context, const std::string& name), void* context);
 }  // namespace detail
 
+/// "3", or an expression such as "2*batch".
 std::string to_string(Dim dim);
 std::ostream& operator<<(std::ostream& out, Dim dim);
 

@@ -51,11 +51,6 @@ Device common_device(const Call& call) {
   return first != nullptr ? first->device() : Device();
 }
 
-bool is_symbolic(const Attr& attr) {
-  if (attr.kind() == Attr::Kind::shape) return std::ranges::any_of(attr.shape(), &Dim::is_symbolic);
-  return attr.kind() == Attr::Kind::integer && attr.dim().is_symbolic();
-}
-
 // Checks the call against the op's signature, and finds where it runs and whether it is recorded.
 [[gnu::always_inline]] inline Survey survey(const Call& call) {
   const Op& op = call.op;
@@ -64,7 +59,7 @@ bool is_symbolic(const Attr& attr) {
   bool symbolic = false;
   for (int i = 0; i < call.attrs.size(); ++i) {
     if (call.attrs[i].kind() != op.attrs[i].kind) fail_signature(call);
-    symbolic |= is_symbolic(call.attrs[i]);
+    symbolic |= detail::is_symbolic(call.attrs[i]);
   }
   Survey found;
   bool all_on_cpu = true;

@@ -12,7 +12,9 @@ namespace reel {
 enum class DType : std::uint8_t { bool_, uint8, int8, int32, int64, float16, bfloat16, float32, float64 };
 using enum DType;
 
+/// Whether it holds floating-point numbers.
 constexpr bool is_floating(DType dtype) { return dtype >= float16; }
+/// Whether it is one of the two 16-bit floats.
 constexpr bool is_half(DType dtype) { return dtype == float16 || dtype == bfloat16; }
 
 /// Bytes in one element.
@@ -31,6 +33,7 @@ constexpr std::size_t size_of(DType dtype) {
 /// The narrowest dtype that both convert to, by PyTorch's rules. uint8 with int8 gives int32, as there is no int16.
 DType promote_types(DType a, DType b);
 
+/// Such as "float32".
 std::string to_string(DType dtype);
 std::ostream& operator<<(std::ostream& out, DType dtype);
 

@@ -9,6 +9,7 @@ namespace reel {
 class Error : public std::exception {
  public:
   explicit Error(std::string message);
+  /// The message, with its context.
   const char* what() const noexcept override;
 
   /// Adds a line that says where the error arose, such as a layer's path.

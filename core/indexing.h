@@ -3,7 +3,8 @@
 //   x[0]    x[{_, newaxis}]    x[{ellipsis, slice(1, _, 2)}]    x[x > 0]    x[{rows, columns}]
 //
 // Integers and slices give views; masks and index tensors give copies. `x[index] = value` and `x[index] += value`
-// write into x for every kind of index.
+// write into x for every kind of index. `x[ids][0] = 1` would write to a copy, and is an IndexError. A member function
+// ends that check, so `x[ids].reshape(shape)[0] = 1` does write to the copy, as in NumPy.
 #pragma once
 
 #include <reel/core/tensor.h>
@@ -16,13 +17,16 @@
 namespace reel {
 namespace indexing {
 
+/// The types of `_`, `newaxis` and `ellipsis`.
 struct All {};
 struct NewAxis {};
 struct Ellipsis {};
 
 /// A whole axis (`:` in Python), or a slice's bound left out.
 inline constexpr All _;
+/// A new axis of size 1 (`None` in Python).
 inline constexpr NewAxis newaxis;
+/// All axes that the other items leave (`...` in Python).
 inline constexpr Ellipsis ellipsis;
 
 /// A bound of a slice: an integer, or `_`.
@@ -35,6 +39,7 @@ struct Bound {
   Dim value;
 };
 
+/// What `slice` makes.
 struct Slice {
   Bound start = _;
   Bound stop = _;
@@ -49,10 +54,11 @@ constexpr Slice slice(Bound start, Bound stop, std::int64_t step = 1) { return {
 /// One item between the brackets.
 class Index {
  public:
+  /// Which of the members below holds the item.
   enum class Kind : std::uint8_t { position, slice, new_axis, ellipsis, tensor };
 
-  template <std::integral Integer>
-    requires(!std::same_as<Integer, bool>)
+  /// A position, a slice, `_`, `newaxis` or `ellipsis`.
+  template <detail::WholeNumber Integer>
   Index(Integer at) : kind(Kind::position), position(static_cast<std::int64_t>(at)) {}
   Index(Dim at) : kind(Kind::position), position(at) {}
   Index(indexing::Slice range) : kind(Kind::slice), slice(range) {}
@@ -77,9 +83,11 @@ class IndexedTensor : public Tensor {
   IndexedTensor(IndexedTensor&& other) noexcept;
   ~IndexedTensor();
 
+  /// On a named one, assignment rebinds the handle.
   IndexedTensor& operator=(const IndexedTensor& other) &;
   IndexedTensor& operator=(const Tensor& other) &;
 
+  /// On a temporary, these write into the tensor that was indexed.
   void operator=(const IndexedTensor& value) &&;
   void operator=(const Tensor& value) &&;
   void operator=(Scalar value) &&;
@@ -97,6 +105,7 @@ class IndexedTensor : public Tensor {
   IndexedTensor operator[](const Index& index) &&;
   IndexedTensor operator[](std::initializer_list<Index> indices) &&;
 
+  /// On a named one, these are Tensor's own.
   Tensor copy_(const Tensor& value) const& { return Tensor::copy_(value); }
   Tensor fill_(Scalar value) const& { return Tensor::fill_(value); }
   Tensor zero_() const& { return Tensor::zero_(); }

@@ -9,7 +9,9 @@ class Interrupted {};
 /// Makes `fit`, `evaluate` or `predict` throw Interrupted between batches, which uses the request up. A signal
 /// handler may call this and the next two.
 void request_interrupt() noexcept;
+/// Takes back a request that has not been used.
 void withdraw_interrupt() noexcept;
+/// Whether a request is waiting.
 bool interrupt_requested() noexcept;
 
 /// The same stopping point, for a loop of one's own.

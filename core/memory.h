@@ -14,6 +14,7 @@ struct MemoryStats {
   std::size_t capacity = 0;  ///< All of the device's memory, which other programs may share; 0 for the CPU.
 };
 
+/// A device's figures at this moment.
 MemoryStats memory_stats(Device device = {});
 
 /// Gives all cached memory back to the system.

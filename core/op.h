@@ -23,6 +23,7 @@ class Borrowed {
   constexpr Borrowed(std::initializer_list<T> items) : Borrowed(items.begin(), static_cast<int>(items.size())) {}
   Borrowed(const std::vector<T>& items) : Borrowed(items.data(), static_cast<int>(items.size())) {}
 
+  /// As for a vector.
   constexpr int size() const { return size_; }
   constexpr const T* begin() const { return items_; }
   constexpr const T* end() const { return items_ + size_; }
@@ -47,8 +48,10 @@ class TensorRef {
 /// A plain argument of an op. Lists are borrowed.
 class Attr {
  public:
+  /// What it holds. A flag is an integer.
   enum class Kind : std::uint8_t { integer, real, dtype, device, ints, shape };
 
+  /// One for each kind.
   template <std::integral Integer>
   Attr(Integer value) : Attr(Dim(value)) {}
   Attr(Dim value) : kind_(Kind::integer), dim_(value) {}
@@ -58,7 +61,7 @@ class Attr {
   Attr(const Strides& value) : kind_(Kind::ints), ints_(&value) {}
   Attr(const Shape& value) : kind_(Kind::shape), shape_(&value) {}
 
-  // The dispatcher has checked the kind against the op's schema.
+  /// The value. The dispatcher has checked the kind against the op's schema.
   Kind kind() const { return kind_; }
   Dim dim() const { return dim_; }
   std::int64_t integer() const { return dim_; }
@@ -81,11 +84,13 @@ class Attr {
   };
 };
 
+/// One attribute in an op's schema.
 struct AttrSpec {
   const char* name;
   Attr::Kind kind;
 };
 
+/// The tensors and the attributes of a call.
 using Inputs = Borrowed<TensorRef>;
 using Attrs = Borrowed<Attr>;
 
@@ -95,6 +100,7 @@ struct Call {
   Inputs inputs;
   Attrs attrs;
 
+  /// Input `i`, which may be undefined if it is optional.
   const Tensor& input(int i) const { return *inputs[i]; }
 };
 
@@ -106,6 +112,7 @@ enum class Layout : std::uint8_t {
   filters_last,   ///< A weight [O, I, ...] stored as ..., I, O.
 };
 
+/// The most outputs that an op can have.
 inline constexpr int kMaxOutputs = 4;
 
 /// An op's results. The shape rule declares them, and the dispatcher then gives them memory.
@@ -115,6 +122,7 @@ class Outputs {
   Outputs(Tensor only) : size_(1) { tensors_[0] = std::move(only); }
   Outputs(std::initializer_list<Tensor> tensors);
 
+  /// Declares the next output.
   void add(const Shape& shape, DType dtype, Layout layout = Layout::contiguous);
   /// An output with `model`'s shape, and its axes in the same order in memory.
   void add_like(const Tensor& model, DType dtype);
@@ -124,6 +132,7 @@ class Outputs {
   void place_on(Device device) { device_ = device; }
   Device device() const { return device_; }
 
+  /// As for a vector.
   int size() const { return size_; }
   Tensor& operator[](int i) { return tensors_[i]; }
   const Tensor& operator[](int i) const { return tensors_[i]; }
@@ -158,6 +167,7 @@ class Backward {
   virtual const Tensor& input(int i) = 0;
   virtual const Tensor& output(int i = 0) = 0;
 
+  /// What is known of the call, whether or not it saved its inputs.
   virtual int input_count() const = 0;
   virtual const Shape& input_shape(int i) const = 0;
   virtual Device input_device(int i) const = 0;
@@ -197,6 +207,7 @@ struct Formula {
   const char* integer = nullptr;  ///< For 64-bit integers. Without it, they are computed as floats.
 };
 
+/// An op's declaration. For an op of your own, `declare_custom_op` and `declare_pointwise_op` fill one in.
 struct Op {
   std::string name;
   int inputs = 0;  ///< How many; the least, if `variadic`.
@@ -227,6 +238,7 @@ struct Op {
   /// The op in terms of others: used on a device that has no kernel, and on the tape if there is no gradient rule.
   Outputs (*decompose)(const Call&) = nullptr;
 
+  /// For each type of device; see `set_kernel`.
   Kernel kernels[kDeviceTypes] = {};
 };
 
@@ -234,6 +246,7 @@ struct Op {
 const Op& declare_op(Op op);
 /// An unknown name is a ValueError.
 const Op& find_op(const std::string& name);
+/// The whole catalogue.
 std::vector<const Op*> all_ops();
 
 /// Fills one cell of the [op][device] table. Do so before other threads use the op.

@@ -11,6 +11,7 @@ namespace reel {
 /// A C++ number that remembers whether it was a bool, an integer or a float.
 class Scalar {
  public:
+  /// Any C++ number converts to it.
   template <std::floating_point Real>
   constexpr Scalar(Real value) : real_(static_cast<double>(value)), dtype_(float32) {}
   template <std::integral Integer>
@@ -23,10 +24,12 @@ class Scalar {
 
   /// The dtype of a tensor made from it: bool, int64 or float32.
   constexpr DType dtype() const { return dtype_; }
+  /// The value as a double.
   constexpr double real() const { return is_symbolic_ ? static_cast<double>(std::int64_t{size()}) : real_; }
   /// The exact value of an integer or a bool; 0 for a float.
   constexpr std::int64_t integer() const { return is_symbolic_ ? std::int64_t{size()} : integer_; }
 
+  /// Whether it was made from a symbolic Dim.
   constexpr bool is_symbolic() const { return is_symbolic_; }
   /// An integer, which may be symbolic.
   constexpr Dim size() const { return is_symbolic_ ? __builtin_bit_cast(Dim, integer_) : Dim(integer_); }

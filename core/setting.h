@@ -13,6 +13,7 @@ class Setting {
   Setting& operator=(const Setting& other);
   ~Setting();
 
+  /// Reads and writes the value that all copies share.
   double get() const;
   void set(double value) const;
 

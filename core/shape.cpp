@@ -7,17 +7,16 @@
 
 namespace reel {
 
-void detail::throw_rank_too_high(std::int64_t rank) {
-  fail<ShapeError>("a tensor has at most ", kMaxRank, " axes, and this one needs ", rank);
-}
-
 void detail::throw_no_such_axis(std::int64_t axis, int rank) {
   fail<ShapeError>("there is no axis ", axis, " among ", rank);
 }
 
 template <class T>
 void PerAxis<T>::grow() {
-  if (size_ == kMaxRank) detail::throw_rank_too_high(size_ + 1);
+  if (size_ == kMaxRank) {
+    clear();  // a constructor may be the caller, and then no destructor follows
+    fail<ShapeError>("a tensor has at most ", kMaxRank, " axes, and this one needs ", kMaxRank + 1);
+  }
   if (size_ == kInline) copy_to_heap(*this);
 }
 

@@ -2,6 +2,7 @@
 
 #include <reel/core/dim.h>
 
+#include <concepts>
 #include <cstdint>
 #include <initializer_list>
 #include <iosfwd>
@@ -10,10 +11,13 @@
 
 namespace reel {
 
+/// The most axes that a tensor can have.
 inline constexpr int kMaxRank = 32;
 
 namespace detail {
-[[noreturn]] void throw_rank_too_high(std::int64_t rank);
+template <class T>
+concept WholeNumber = std::integral<T> && !std::same_as<T, bool>;
+
 [[noreturn]] void throw_no_such_axis(std::int64_t axis, int rank);
 }  // namespace detail
 
@@ -22,10 +26,12 @@ template <class T>
 class PerAxis {
  public:
   PerAxis() {}  // NOLINT(modernize-use-equals-default): leaves the items unwritten
+  /// From braces, or from a vector of whole numbers.
   PerAxis(std::initializer_list<T> items) {
     for (const T item : items) push_back(item);
   }
-  template <std::convertible_to<T> U>
+  template <class U>
+    requires(detail::WholeNumber<U> || std::same_as<U, Dim>)
   PerAxis(const std::vector<U>& items) {
     for (const U item : items) push_back(item);
   }
@@ -39,6 +45,7 @@ class PerAxis {
   }
   ~PerAxis() { clear(); }
 
+  /// As for a vector.
   int size() const { return size_; }
   bool empty() const { return size_ == 0; }
   T* begin() { return size_ > kInline ? heap_ : inline_; }
@@ -50,6 +57,7 @@ class PerAxis {
   T& operator[](std::int64_t axis) { return begin()[position(axis)]; }
   T operator[](std::int64_t axis) const { return begin()[position(axis)]; }
 
+  /// Adds an axis. One past kMaxRank is a ShapeError.
   void push_back(T item) {
     if (size_ >= kInline) [[unlikely]] {
       grow();
@@ -59,11 +67,13 @@ class PerAxis {
     }
   }
 
+  /// Removes all axes.
   void clear() {
     if (size_ > kInline) delete[] heap_;
     size_ = 0;
   }
 
+  /// Whether all values are equal.
   bool operator==(const PerAxis& other) const {
     if (size_ != other.size_) return false;
     const T* theirs = other.begin();
@@ -107,13 +117,13 @@ using Shape = PerAxis<Dim>;
 /// How many elements apart neighbours lie along each axis. Zero and negative strides occur.
 using Strides = PerAxis<std::int64_t>;
 
-/// A list of axes or window sizes. A single integer converts to it.
+/// A list of axes or window sizes. A single integer converts to it; a bool, which is meant as a flag, does not.
 class Ints : public PerAxis<std::int64_t> {
  public:
   using PerAxis::PerAxis;
   Ints() = default;
   Ints(const PerAxis& items) : PerAxis(items) {}
-  template <std::integral Integer>
+  template <detail::WholeNumber Integer>
   Ints(Integer only) : PerAxis{static_cast<std::int64_t>(only)} {}
 };
 
@@ -123,6 +133,7 @@ Dim numel(const Shape& shape);
 /// The shape that two broadcast to, by NumPy's rule. If there is none, a ShapeError names `who`.
 Shape broadcast_shapes(const Shape& a, const Shape& b, const char* who = "broadcast");
 
+/// "[2, 3]".
 std::string to_string(const Shape& shape);
 std::string to_string(const Strides& values);
 std::ostream& operator<<(std::ostream& out, const Shape& shape);

@@ -7,6 +7,7 @@ struct SourceLine {
   const char* file = nullptr;
   int line = 0;
 
+  /// As a default argument, the place of the call.
   static constexpr SourceLine current(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
     return {file, line};
   }

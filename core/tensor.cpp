@@ -64,6 +64,17 @@ void Tensor::expect_dtype(DType wanted) const {
   if (dtype() != wanted) fail<DTypeError>("data: the tensor is ", dtype(), ", not ", wanted);
 }
 
+void Tensor::read_all(void* vector, void* (*make_room)(void*, std::size_t), DType as, SourceLine where) const {
+  expect_data("reading values", *this);
+  void* destination = nullptr;
+  try {
+    destination = make_room(vector, static_cast<std::size_t>(numel()));
+  } catch (const std::exception&) {
+    fail<MemoryError>("to_vector: out of memory: cannot hold the ", numel(), " values of ", shape());
+  }
+  read(destination, as, numel(), where);
+}
+
 void Tensor::read(void* destination, DType as, std::int64_t count, SourceLine where) const {
   expect_data("reading values", *this);
   if (numel() != count) fail<ShapeError>("item: needs a tensor with one element, but the shape is ", shape());

@@ -8,6 +8,7 @@
 #include <reel/core/std_handles.h>
 #include <reel/core/tensor_impl.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <iosfwd>
@@ -19,6 +20,7 @@ namespace reel {
 class Index;
 class IndexedTensor;
 
+/// Options of `Tensor::backward`.
 struct BackwardOptions {
   /// Keep the saved values, so that backward can run through the same ops again.
   bool retain_graph = false;
@@ -43,18 +45,23 @@ class Tensor {
     if (impl_ != nullptr) detail::release(impl_);
   }
 
+  /// False for a handle that refers to nothing.
   bool defined() const { return impl_ != nullptr; }
   /// Whether both handles refer to one tensor.
   bool is_same(const Tensor& other) const { return impl_ == other.impl_; }
 
+  /// The sizes of the axes, and how many axes there are.
   const Shape& shape() const { return impl().shape; }
   int ndim() const { return shape().size(); }
   /// The size of one axis; a negative one counts from the end. For one that may be symbolic, use `shape()[axis]`.
   std::int64_t size(std::int64_t axis) const { return shape()[axis]; }
+  /// The number of elements.
   std::int64_t numel() const { return impl().numel >= 0 ? impl().numel : std::int64_t{reel::numel(shape())}; }
+  /// The elements' type, and where they live.
   DType dtype() const { return impl().dtype; }
   Device device() const { return impl().device; }
 
+  /// How many elements apart neighbours lie along each axis.
   const Strides& strides() const { return impl().strides; }
   /// Whether the elements lie in row-major order with no gaps.
   bool is_contiguous() const { return impl().contiguous; }
@@ -76,8 +83,13 @@ class Tensor {
       const std::vector<std::uint8_t> bytes = to(bool_).to_vector<std::uint8_t>(where);
       return {bytes.begin(), bytes.end()};
     } else {
-      std::vector<T> values(static_cast<std::size_t>(numel()));
-      read(values.data(), dtype_of<T>(), numel(), where);
+      std::vector<T> values;
+      const auto make_room = [](void* vector, std::size_t count) -> void* {
+        auto& room = *static_cast<std::vector<T>*>(vector);
+        std::vector<T>(count).swap(room);
+        return room.data();
+      };
+      read_all(&values, make_room, dtype_of<T>(), where);
       return values;
     }
   }
@@ -93,9 +105,12 @@ class Tensor {
 
   // Copies. `to` and `contiguous` return the tensor itself when nothing would change.
 
+  /// The values in another dtype, or on another device.
   Tensor to(DType dtype) const;
   Tensor to(Device device) const;
+  /// The values in row-major order.
   Tensor contiguous() const;
+  /// The values in new memory. Gradients flow back through it.
   Tensor clone() const;
 
   // Views, which share this tensor's memory.
@@ -104,13 +119,17 @@ class Tensor {
   Tensor reshape(const Shape& shape) const;
   /// Joins the axes from `first` to `last` into one. Copies if the strides allow no view.
   Tensor flatten(std::int64_t first = 0, std::int64_t last = -1) const;
+  /// Adds an axis of size 1 at this position.
   Tensor unsqueeze(std::int64_t axis) const;
   /// Drops the given axes if their size is 1; with none given, every such axis.
   Tensor squeeze(const Ints& axes = {}) const;
+  /// Axis i of the result is `axes[i]` of this tensor.
   Tensor permute(const Ints& axes) const;
+  /// Swaps two axes; by default the last two.
   Tensor transpose(std::int64_t a = -2, std::int64_t b = -1) const;
   /// Repeats axes of size 1, and adds leading ones. -1 keeps a size.
   Tensor expand(const Shape& shape) const;
+  /// `length` positions along an axis, from `start`.
   Tensor narrow(std::int64_t axis, Dim start, Dim length) const;
   /// One position along an axis, which is dropped.
   Tensor select(std::int64_t axis, std::int64_t position) const;
@@ -121,9 +140,11 @@ class Tensor {
 
   // Writing in place. The right side broadcasts to this tensor's shape.
 
+  /// Overwrites every element, and returns this tensor.
   Tensor copy_(const Tensor& source) const;
   Tensor fill_(Scalar value) const;
   Tensor zero_() const;
+  /// Arithmetic in place.
   const Tensor& operator+=(const Tensor& other) const;
   const Tensor& operator-=(const Tensor& other) const;
   const Tensor& operator*=(const Tensor& other) const;
@@ -138,6 +159,7 @@ class Tensor {
 
   // Gradients.
 
+  /// Whether backward computes a gradient for it.
   bool requires_grad() const {
     const detail::TensorImpl& self = impl();
     if (self.base == nullptr || self.untracked) return self.requires_grad;
@@ -171,6 +193,9 @@ class Tensor {
 
   /// Takes over one reference.
   explicit Tensor(detail::TensorImpl* impl) : impl_(impl) {}
+  /// Stops `Tensor(0)`, which would be undefined. `tensor(0)` makes a number.
+  explicit Tensor(std::nullptr_t) = delete;
+  /// What the handle points to.
   detail::TensorImpl& impl() const {
     if (impl_ == nullptr) detail::throw_undefined();
     return *impl_;
@@ -178,6 +203,7 @@ class Tensor {
 
  private:
   void read(void* destination, DType dtype, std::int64_t count, SourceLine where) const;
+  void read_all(void* vector, void* (*make_room)(void*, std::size_t), DType dtype, SourceLine where) const;
   void expect_dtype(DType dtype) const;
 
   detail::TensorImpl* impl_ = nullptr;

@@ -40,6 +40,8 @@ const Tensor& TensorDict::at(const std::string& name) const {
   fail<ValueError>("no tensor is named '", name, "'; there are ", empty() ? "none" : names);
 }
 
+Tensor TensorDict::operator[](const std::string& name) const { return at(name); }
+
 bool TensorDict::contains(const std::string& name) const { return positions_.contains(name); }
 
 }  // namespace reel

@@ -21,6 +21,7 @@ class FrontEnd {
  public:
   virtual ~FrontEnd();
 
+  /// What its text can show.
   virtual Terminal terminal() const = 0;
   /// Shows `content` of a MIME type such as "image/svg+xml", or else `plain_text`, after all that has been printed.
   /// Any thread may call it.

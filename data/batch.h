@@ -16,6 +16,7 @@ class Tensors {
   Tensors(std::initializer_list<Tensor> several);
   Tensors(std::vector<Tensor> several);
 
+  /// All of them, in order.
   const std::vector<Tensor>& list() const { return list_; }
   /// The only tensor; a ValueError if there are none or several.
   operator const Tensor&() const;
@@ -37,6 +38,7 @@ struct Batch {
   Tensors y = {};
   Tensor weight = {};
 
+  /// The number of samples.
   std::int64_t size() const;
 };
 

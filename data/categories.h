@@ -25,6 +25,7 @@ class Categories {
   /// The distinct values that are not empty, sorted: by value if all are numbers, and otherwise byte by byte.
   static Categories of(const std::vector<std::string>& values);
 
+  /// How many names there are, and the names in the order of their codes.
   std::int64_t size() const;
   const std::vector<std::string>& names() const;
 

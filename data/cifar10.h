@@ -15,6 +15,7 @@ Split cifar10(const std::string& folder = "");
 /// One file in that format, such as test_batch.bin, with x in uint8.
 Samples load_cifar10_batch(const std::string& path);
 
+/// The ten classes' names.
 Categories cifar10_classes();
 
 }  // namespace reel::data

@@ -11,5 +11,5 @@
 #include <reel/data/samples.h>
 #include <reel/data/splits.h>
 #include <reel/data/table_encoder.h>
-#include <reel/data/text.h>
+#include <reel/data/tiny_shakespeare.h>
 #include <reel/data/transforms.h>

@@ -15,6 +15,7 @@ class Dataset {
  public:
   virtual ~Dataset();
 
+  /// The number of samples.
   virtual std::int64_t size() const = 0;
   /// A loader's workers call this at the same time. There, `rand` and the other random functions draw from a generator
   /// of the sample's own, so random augmentation is repeatable with any number of workers.

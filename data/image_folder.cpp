@@ -82,7 +82,10 @@ struct ImageFolder::State {
   std::vector<std::int64_t> labels;
 };
 
-ImageFolder::ImageFolder(const std::string& root, const PictureOptions& options, const Categories& classes) {
+ImageFolder::ImageFolder(const std::string& root, const PictureOptions& options)
+    : ImageFolder(root, Categories(), options) {}
+
+ImageFolder::ImageFolder(const std::string& root, const Categories& classes, const PictureOptions& options) {
   check_options(options);
   Listing listing;
   std::vector<std::string> names;

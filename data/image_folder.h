@@ -9,6 +9,7 @@
 
 namespace reel::data {
 
+/// Options of `load_picture` and ImageFolder.
 struct PictureOptions {
   /// {height, width}, or one number for a square. The largest middle part of that shape is resized to it. If empty,
   /// pictures keep their own sizes.
@@ -23,8 +24,10 @@ Tensor load_picture(const std::string& path, const PictureOptions& options = {})
 /// in order, and read as they are asked for. A sample is a picture and its class's code.
 class ImageFolder : public Dataset {
  public:
+  explicit ImageFolder(const std::string& root, const PictureOptions& options = {});
   /// Give a test set the `classes` of the training set, so that the codes agree even if it lacks some.
-  explicit ImageFolder(const std::string& root, const PictureOptions& options = {}, const Categories& classes = {});
+  ImageFolder(const std::string& root, const Categories& classes, const PictureOptions& options);
+
   ImageFolder(const ImageFolder& other);
   ImageFolder& operator=(const ImageFolder& other);
   ~ImageFolder() override;
@@ -36,6 +39,7 @@ class ImageFolder : public Dataset {
   const Categories& classes() const;
   /// Each sample's code, as int64 [size].
   Tensor labels() const;
+  /// A sample's file.
   const std::string& path(std::int64_t index) const;
 
  private:

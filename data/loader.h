@@ -13,6 +13,7 @@ struct LoaderState;
 class Pass;
 }  // namespace detail
 
+/// Options of DataLoader.
 struct LoaderOptions {
   std::int64_t batch_size = 32;
   bool shuffle = false;    ///< Draws a new order for each pass.
@@ -34,6 +35,7 @@ struct Position {
 
 /// One of `count` parts of every batch, for one of several processes that work on it together.
 struct Shard {
+  /// A run of a batch's samples.
   struct Rows {
     std::int64_t first;
     std::int64_t count;
@@ -53,6 +55,7 @@ struct Shard {
 /// the number of workers.
 class DataLoader {
  public:
+  /// What an Iterator equals after its last batch.
   struct End {};
 
   /// One pass. Its workers stop when it is destroyed.
@@ -67,6 +70,7 @@ class DataLoader {
     const Batch* operator->() const { return &**this; }
     Iterator& operator++();
     bool operator==(End end) const;
+    /// Where the pass is, for `begin` to go on from.
     Position position() const;
 
    private:
@@ -85,6 +89,7 @@ class DataLoader {
   std::int64_t size() const;
   /// The number of samples in a pass.
   std::int64_t samples() const;
+  /// Those that it was made with.
   const LoaderOptions& options() const;
 
   /// A loader that reads and gives only this part of each batch, in place of any earlier choice. Its sizes and options
@@ -95,6 +100,7 @@ class DataLoader {
   Iterator begin() const;
   /// Goes on with an earlier pass, without reading the samples before `position` and without a draw.
   Iterator begin(const Position& position) const;
+  /// The end of every pass.
   End end() const { return {}; }
 
  private:

@@ -9,6 +9,7 @@
 
 namespace reel::data {
 
+/// Options of all the splits.
 struct SplitOptions {
   double test_share = 0.2;
   /// Alone decides the split, on every machine. The generator of `manual_seed` is neither used nor advanced.
@@ -32,11 +33,13 @@ Split random_split(const Samples& samples, const SplitOptions& options = {});
 /// Stratified by `samples.y`.
 Split stratified_split(const Samples& samples, const SplitOptions& options = {});
 
+/// A table in two parts.
 struct TableSplit {
   io::Table train;
   io::Table test;
 };
 
+/// The same for a table's rows.
 TableSplit random_split(const io::Table& table, const SplitOptions& options = {});
 /// Stratified by a column. Its missing cells count as one class.
 TableSplit stratified_split(const io::Table& table, const std::string& column, const SplitOptions& options = {});

@@ -10,6 +10,7 @@
 
 namespace reel::data {
 
+/// Options of TableEncoder.
 struct TableEncoderOptions {
   std::string target = {};                    ///< The column to predict, if there is one.
   std::vector<std::string> columns = {};      ///< The inputs. By default, all but the target.
@@ -42,6 +43,7 @@ class TableEncoder {
 
   /// A name for each column of `inputs`, such as "age" or "island=Dream".
   std::vector<std::string> features() const;
+  /// The name of the column to predict; empty if there is none.
   const std::string& target() const;
   /// Those of a target that is text, bool or categorical; otherwise none.
   const Categories& classes() const;

@@ -15,6 +15,7 @@ class NonFiniteError : public ValueError {
   using ValueError::ValueError;
 };
 
+/// Options of CheckFinite.
 struct CheckFiniteOptions {
   bool infinities = true;  ///< If false, only NaN counts.
   bool backward = true;  ///< Turn it off with a GradScaler of your own, whose gradients are meant to overflow at times.
@@ -30,6 +31,7 @@ class CheckFinite {
   CheckFinite& operator=(const CheckFinite&) = delete;
   ~CheckFinite();
 
+  /// Ends the checks before the end of the scope.
   void stop();
 
  private:

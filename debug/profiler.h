@@ -63,6 +63,7 @@ class Profile {
 std::string to_string(const Profile& profile);
 std::ostream& operator<<(std::ostream& out, const Profile& profile);
 
+/// Options of Profiler.
 struct ProfilerOptions {
   /// Lets captured steps, `fit`'s among them, replay, and times the kernels that really run, which belong to no layer.
   /// By default such steps run op by op.

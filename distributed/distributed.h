@@ -32,6 +32,7 @@ void set_timeout(double seconds);
 
 // Training.
 
+/// Options of `distribute`.
 struct Options {
   /// Tensors outside the model that a loop of one's own trains with it. `fit` finds its own in the optimizer.
   std::vector<Tensor> parameters = {};

@@ -1,7 +1,7 @@
 #include "corpus.h"
 
 #include <reel/core/core.h>
-#include <reel/data/text.h>
+#include <reel/data/tiny_shakespeare.h>
 
 #include <algorithm>
 #include <fstream>

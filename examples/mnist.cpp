@@ -67,7 +67,7 @@ void train_mnist(const example::Arguments& arguments) {
                                         {.epochs = arguments.epochs,
                                          .batch_size = 32,
                                          .validation_split = 0.05,
-                                         .callbacks = {nn::Checkpoint(path, {.weights_only = true})}});
+                                         .callbacks = {nn::Checkpoint(path, {.save_weights_only = true})}});
 
   const double accuracy = model.evaluate(test.x, test.y)["accuracy"];
   std::cout << "\nTest accuracy: " << std::fixed << std::setprecision(2) << 100 * accuracy << "% on "

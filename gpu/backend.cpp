@@ -22,7 +22,7 @@ Queue& Backend::queue(int device) {
   if (slot == nullptr) {
     const std::scoped_lock lock(mutex_);
     // Neither is ever destroyed, since users' global tensors may go after them.
-    if (slot == nullptr) slot = new Queue(Device(type_, static_cast<std::uint8_t>(device)), *open(device).release());
+    if (slot == nullptr) slot = new Queue(Device(type_, device), *open(device).release());
   }
   return *slot;
 }

@@ -98,7 +98,7 @@ void Queue::launch(const Variant& variant, const char* kernel, const Grid& grid,
       parameters.push_back({argument.value_, argument.size_});
       bytes += argument.size_;
     } else {
-      parameters.push_back({static_cast<const void*>(&argument.buffer_.handle), sizeof(void*), true});
+      parameters.push_back({static_cast<const void*>(&argument.buffer_.handle), sizeof(void*)});
       parameters.push_back({&argument.buffer_.offset, sizeof(std::int64_t)});
       bytes += sizeof(Buffer);
       takes_faults |= argument.buffer_.handle != nullptr && argument.buffer_.handle == faults_;

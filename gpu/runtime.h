@@ -39,7 +39,6 @@ struct Grid {
 struct Parameter {
   const void* value = nullptr;
   std::size_t size = 0;
-  bool is_handle = false;
 };
 
 /// One device, with one in-order queue. Any thread may call any function at any time. A failure is a DeviceError, or

@@ -24,6 +24,7 @@ template <class>
 using TensorArgument = const Tensor&;
 }  // namespace detail
 
+/// Options of `capture`.
 struct CaptureOptions {
   int max_plans = 8;     ///< How many recordings are kept; the one that was used longest ago goes first.
   bool optimize = true;  ///< False replays the very kernels that were recorded.
@@ -66,6 +67,7 @@ class Captured : public Step {
   Captured(Function function, const CaptureOptions& options, SourceLine where)
       : Step(options, where), function_(std::move(function)) {}
 
+  /// Runs or replays the function, and gives what it returns.
   template <std::derived_from<Tensor>... Arguments>
   auto operator()(const Arguments&... arguments) {
     using Result = std::remove_cvref_t<std::invoke_result_t<Function&, detail::TensorArgument<Arguments>...>>;

@@ -35,6 +35,7 @@ std::ostream& operator<<(std::ostream& out, const Port& port);
 /// Its tensors are on the meta device. Each op checks shapes and dtypes at once, and computes nothing.
 class Graph {
  public:
+  /// Computes deferred outputs: see `defer`.
   using Deferred = std::function<TensorDict(const TensorDict& inputs)>;
 
   Graph();
@@ -57,6 +58,7 @@ class Graph {
   /// inputs, of which it may read those with at most 64 elements. The tensors that it holds must never change.
   void defer(const std::vector<std::string>& outputs, Deferred compute);
 
+  /// In the order in which they were added.
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
 

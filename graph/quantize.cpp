@@ -14,11 +14,6 @@ namespace {
 
 using reel::detail::BlockFormat;
 
-bool is_symbolic(const Attr& attr) {
-  if (attr.kind() == Attr::Kind::shape) return std::ranges::any_of(attr.shape(), &Dim::is_symbolic);
-  return attr.kind() == Attr::Kind::integer && attr.dim().is_symbolic();
-}
-
 // The encoding for rows of this length, or none if it would not make them smaller.
 std::optional<Quantization> fitted(Quantization wanted, std::int64_t columns, DType dtype) {
   const BlockFormat* const asked = &reel::detail::block_format("quantize", static_cast<int>(wanted));
@@ -88,7 +83,7 @@ class Quantizer {
 
   bool rearranges_constant(const Node& node) const {
     return node.is_pure() && (node.op->view != nullptr || node.is("copy")) && is_constant(node.inputs[0]) &&
-           std::ranges::none_of(node.attrs.list(), is_symbolic);
+           std::ranges::none_of(node.attrs.list(), reel::detail::is_symbolic);
   }
 
   Tensor real(int value) {

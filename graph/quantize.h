@@ -10,6 +10,7 @@
 
 namespace reel::graph {
 
+/// Options of `quantize`.
 struct QuantizeOptions {
   /// A weight with fewer elements stays as it is.
   std::int64_t min_elements = 1024;

@@ -11,6 +11,7 @@ namespace detail {
 class SessionState;
 }
 
+/// Options of Session.
 struct SessionOptions {
   Device device = {};
   int max_plans = 16;    ///< How many are kept; the one that was used longest ago goes first.
@@ -26,10 +27,12 @@ class Session {
   Session& operator=(const Session& other);
   ~Session();
 
+  /// The graph's, in its order.
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
   std::vector<std::string> input_names() const;
   std::vector<std::string> output_names() const;
+  /// Where it runs.
   Device device() const;
   /// Whether a run may write to the tensor that is given for this one of `inputs()`.
   bool writes_to_input(std::size_t index) const;

@@ -32,6 +32,7 @@ struct CsvOptions {
 /// that settles it.
 Table load_csv(const std::string& path, const CsvOptions& options = {});
 
+/// Options of `save_csv`.
 struct SaveCsvOptions {
   char delimiter = 0;  ///< By default a tab if the path ends in ".tsv", and otherwise a comma.
   char decimal = '.';

@@ -20,10 +20,12 @@ class GgufFile {
 
   // Metadata.
 
+  /// The metadata's keys, and whether one is among them.
   std::vector<std::string> keys() const;
   bool has_key(const std::string& key) const;
   /// Whether the value is a string or a list of them.
   bool is_text(const std::string& key) const;
+  /// A string, or a list of them.
   std::string text(const std::string& key) const;
   std::vector<std::string> texts(const std::string& key) const;
   /// A number or a bool as a tensor with no axes, or a list of them with one. Integer types that reel lacks are
@@ -32,6 +34,7 @@ class GgufFile {
 
   // Tensors.
 
+  /// The tensors' names.
   std::vector<std::string> names() const;
   /// Outermost axis first, which is the reverse of the file's order.
   Shape shape(const std::string& name) const;

@@ -7,6 +7,7 @@
 
 namespace reel::io {
 
+/// Options of `load_idx`.
 struct IdxOptions {
   /// A file that declares more data than this is refused before it is unpacked.
   std::int64_t max_bytes = std::int64_t{4} << 30;

@@ -8,6 +8,7 @@
 
 namespace reel::io {
 
+/// Options of `load_image`.
 struct ImageOptions {
   /// 1 for grey, 2 for grey and alpha, 3 for RGB, 4 for RGBA; 0 for what the file has. Where alpha is dropped, the
   /// picture is laid over white.

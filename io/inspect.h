@@ -11,10 +11,12 @@ namespace reel::io {
 
 /// What a file holds. Its text is the file's own; `to_string` makes that safe to print.
 struct FileSummary {
+  /// One line about the file.
   struct Fact {
     std::string name;
     std::string value;
   };
+  /// One stored tensor.
   struct Array {
     std::string name;
     std::string type;  ///< As it is stored, also if reel lacks it: "float32", "uint16", "Q4_K", "<U5".
@@ -38,6 +40,7 @@ struct FileSummary {
 /// Of an ONNX file it gives only the size, since `load_onnx` is in another library.
 FileSummary inspect(const std::string& path);
 
+/// What `reel inspect` prints.
 std::string to_string(const FileSummary& summary);
 std::ostream& operator<<(std::ostream& out, const FileSummary& summary);
 

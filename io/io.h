@@ -9,3 +9,4 @@
 #include <reel/io/inspect.h>
 #include <reel/io/npy.h>
 #include <reel/io/safetensors.h>
+#include <reel/io/text.h>

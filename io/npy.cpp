@@ -18,7 +18,7 @@ std::string array_name(const ZipMember& member) {
   return member.name.substr(0, member.name.size() - (member.name.ends_with(kSuffix) ? kSuffix.size() : 0));
 }
 
-std::vector<ZipMember> wanted_members(const InputFile& file, const ZipReader& archive, const LoadNpzOptions& options) {
+std::vector<ZipMember> wanted_members(const InputFile& file, const ZipReader& archive, const NpzOptions& options) {
   const std::set<std::string> asked(options.names.begin(), options.names.end());
   std::set<std::string> seen;
   std::vector<ZipMember> wanted;
@@ -46,7 +46,7 @@ void save_npy(const std::string& path, const Tensor& tensor) {
   file.commit();
 }
 
-TensorDict load_npz(const std::string& path, const LoadNpzOptions& options) {
+TensorDict load_npz(const std::string& path, const NpzOptions& options) {
   const InputFile file(path);
   if (file.has_at(0, "\x93NUMPY")) file.reject("it is not an archive, but a single array; try load_npy");
   ZipReader archive(file);

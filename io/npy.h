@@ -16,7 +16,8 @@ Tensor load_npy(const std::string& path);
 /// Writes atomically. NumPy has no bfloat16, so that is written as float32.
 void save_npy(const std::string& path, const Tensor& tensor);
 
-struct LoadNpzOptions {
+/// Options of `load_npz`.
+struct NpzOptions {
   /// The arrays to read; all of them if empty.
   std::vector<std::string> names = {};
   /// The most that they may unpack to. By default, the greater of 1 GiB and 250 times the file's size.
@@ -24,12 +25,14 @@ struct LoadNpzOptions {
 };
 
 /// The arrays of an archive from `numpy.savez` or `numpy.savez_compressed`, in its order. Needs libzip.
-TensorDict load_npz(const std::string& path, const LoadNpzOptions& options = {});
+TensorDict load_npz(const std::string& path, const NpzOptions& options = {});
 
+/// Options of `save_npz`.
 struct SaveNpzOptions {
   bool compress = false;
 };
 
+/// Writes an archive that `numpy.load` reads, atomically. Needs libzip.
 void save_npz(const std::string& path, const TensorDict& tensors, const SaveNpzOptions& options = {});
 
 }  // namespace reel::io

@@ -11,6 +11,7 @@ namespace reel::io {
 /// that names it. Where shapes depend on the inputs' values, the graph's outputs are deferred.
 graph::Graph load_onnx(const std::string& path);
 
+/// Options of `save_onnx`.
 struct SaveOnnxOptions {
   /// Puts the weights in a second file, `path + ".data"`. That is always done if they are too large for one.
   bool external_data = false;

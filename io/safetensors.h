@@ -15,6 +15,7 @@ using Metadata = std::map<std::string, std::string>;
 /// earlier one whole. The tensors may have any strides and lie on any device; tied ones are each written in full.
 void save_safetensors(const std::string& path, const TensorDict& tensors, const Metadata& metadata = {});
 
+/// Options of `load_safetensors`.
 struct SafetensorsOptions {
   /// Whether the tensors lie in a private mapping of the file, which is read only as they are used. By default, they
   /// do for files of 64 MiB or more. reel may save over a mapped file, but no program may rewrite it in place.

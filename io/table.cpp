@@ -1,5 +1,6 @@
 #include <reel/io/table.h>
 
+#include <reel/core/internal/text_table.h>
 #include <reel/core/ops/comparison.h>
 #include <reel/core/ops/creation.h>
 #include <reel/core/ops/selection.h>
@@ -19,6 +20,7 @@
 namespace reel::io {
 
 using detail::Column;
+using reel::detail::characters_in;
 
 struct Table::State {
   std::vector<std::shared_ptr<const Column>> columns;
@@ -116,10 +118,6 @@ std::string cell_text(const Column& column, std::int64_t row) {
   std::string text;
   detail::append_number(text, column, row);
   return text;
-}
-
-std::size_t characters_in(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
 }
 
 // Short, and on one line.

@@ -29,10 +29,13 @@ class Table {
   Table& operator=(const Table& other);
   ~Table();
 
+  /// The number of rows.
   std::int64_t rows() const;
+  /// The names of all columns, or of those of one kind, in order.
   std::vector<std::string> columns() const;
   std::vector<std::string> numeric_columns() const;
   std::vector<std::string> text_columns() const;
+  /// Whether a name finds a column, and whether that holds numbers.
   bool contains(const std::string& name) const;
   bool is_numeric(const std::string& name) const;
 

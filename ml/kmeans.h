@@ -7,6 +7,7 @@
 
 namespace reel::ml {
 
+/// Options of KMeans.
 struct KMeansOptions {
   std::int64_t clusters = 8;
   /// The centers to start from, [clusters, features]. Without them, k-means++ draws some; see `manual_seed`.
@@ -26,13 +27,16 @@ class KMeans {
  public:
   explicit KMeans(KMeansOptions options = {});
 
+  /// Finds the centers.
   KMeans& fit(const Tensor& x);
   /// The nearest center of each sample, as int64 [N].
   Tensor predict(const Tensor& x) const;
+  /// `fit`, and then its samples' clusters.
   Tensor fit_predict(const Tensor& x);
   /// The distance of each sample from each center, as [N, clusters].
   Tensor transform(const Tensor& x) const;
 
+  /// [clusters, features].
   const Tensor& centers() const;
   /// These three describe the last `fit`: its samples' clusters, and the sum of their squared distances from them.
   const Tensor& labels() const;

@@ -24,15 +24,19 @@ class PCA {
  public:
   explicit PCA(const PCAOptions& options = {});
 
+  /// Finds the components.
   PCA& fit(const Tensor& x);
   /// The coordinates of samples along the components. This and its inverse have gradients, and trace into graphs.
   Tensor transform(const Tensor& x) const;
   Tensor inverse_transform(const Tensor& coordinates) const;
+  /// `fit`, and then `transform`.
   Tensor fit_transform(const Tensor& x);
 
   /// [components, features], with the most variance first. The largest element of each is positive.
   const Tensor& components() const;
+  /// The samples' mean, as [features].
   const Tensor& mean() const;
+  /// For each component: the variance along it, its share of the whole, and its singular value.
   const Tensor& explained_variance() const;
   const Tensor& explained_variance_ratio() const;
   const Tensor& singular_values() const;

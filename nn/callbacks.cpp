@@ -162,7 +162,7 @@ void Checkpoint::on_epoch_end(Training& training, const Logs& logs) {
 }
 
 void Checkpoint::save(Training& training) const {
-  if (options_.weights_only) return detail::write_weights_checkpoint(path_, training.model);
+  if (options_.save_weights_only) return detail::write_weights_checkpoint(path_, training.model);
   // The best goes first: a run that resumes from the latest takes it as written.
   std::vector<std::string>& due = training.checkpoints_due;
   due.insert(options_.save_best_only ? due.begin() : due.end(), path_);

@@ -45,6 +45,7 @@ class Callback {
 
   /// The model is built by now. In a resumed run the history and the counts are back too, and the rest follows.
   virtual void on_train_begin(Training& training);
+  /// Before an epoch's first batch.
   virtual void on_epoch_begin(Training& training);
   /// After the update. Reading the batch's `loss` waits for the device.
   virtual void on_batch_end(Training& training, const Tensor& loss);
@@ -68,6 +69,7 @@ class CallbackRef {
   template <std::derived_from<Callback> C>
   CallbackRef(std::shared_ptr<C> shared) : owned_(std::move(shared)), callback_(owned_.get()) {}
 
+  /// The callback, whoever owns it.
   Callback* get() const { return callback_; }
 
  private:
@@ -82,6 +84,7 @@ enum class Goal : std::uint8_t {
   maximize
 };
 
+/// Options of EarlyStopping.
 struct EarlyStoppingOptions {
   std::string monitor = "val_loss";
   double min_delta = 0;       ///< A smaller gain is no improvement.
@@ -114,12 +117,13 @@ class EarlyStopping : public Callback {
   TensorDict best_weights_;
 };
 
+/// Options of Checkpoint.
 struct CheckpointOptions {
   std::string monitor = "val_loss";
   Goal goal = Goal::automatic;
-  bool save_best_only = false;  ///< Saves only when the monitored figure is the best that this callback has seen.
-  bool weights_only = false;    ///< Writes what `save_weights` does, which cannot be resumed from.
-  std::int64_t every = 0;       ///< Also saves whenever the number of updates is a multiple of this.
+  bool save_best_only = false;     ///< Saves only when the monitored figure is the best that this callback has seen.
+  bool save_weights_only = false;  ///< Writes what `save_weights` does, which cannot be resumed from.
+  std::int64_t every = 0;          ///< Also saves whenever the number of updates is a multiple of this.
 };
 
 /// Saves the whole run after each epoch, for FitOptions::resume or `load_weights`. The file is replaced whole, or not
@@ -128,9 +132,10 @@ class Checkpoint : public Callback {
  public:
   explicit Checkpoint(std::string path, CheckpointOptions options = {});
 
+  /// The file that it writes.
   const std::string& path() const { return path_; }
   /// Whether the file is always the latest whole run. If so, Ctrl-C has `fit` finish its update, save and return.
-  bool keeps_latest() const { return !options_.save_best_only && !options_.weights_only; }
+  bool keeps_latest() const { return !options_.save_best_only && !options_.save_weights_only; }
 
   void on_train_begin(Training& training) override;
   void on_batch_end(Training& training, const Tensor& loss) override;
@@ -146,6 +151,7 @@ class Checkpoint : public Callback {
   std::optional<double> best_;
 };
 
+/// Options of Scheduler.
 struct SchedulerOptions {
   bool each_epoch = false;           ///< Steps the schedule after each epoch instead of after each update.
   std::string monitor = "val_loss";  ///< For a schedule that needs a figure, which always steps after each epoch.

@@ -15,6 +15,7 @@ namespace reel::nn {
 void save_checkpoint(const std::string& path, const Layer& model, const optim::Optimizer& optimizer,
                      const TensorDict& extra = {});
 
+/// What `load_checkpoint` gives: the `extra` tensors, and what a partial load left out.
 struct LoadedCheckpoint {
   TensorDict extra;
   LoadReport report;

@@ -9,13 +9,16 @@
 
 namespace reel::nn::init {
 
+/// One value everywhere.
 Tensor constant_(const Tensor& tensor, double value);
 Tensor zeros_(const Tensor& tensor);
 Tensor ones_(const Tensor& tensor);
 /// For a matrix, which need not be square.
 Tensor eye_(const Tensor& tensor);
 
+/// Draws from [low, high).
 Tensor uniform_(const Tensor& tensor, double low = 0, double high = 1);
+/// Draws from a normal distribution.
 Tensor normal_(const Tensor& tensor, double mean = 0, double stddev = 1);
 /// The part of that normal distribution from `low` to `high`, which are values and not multiples of `stddev`.
 Tensor trunc_normal_(const Tensor& tensor, double mean = 0, double stddev = 1, double low = -2, double high = 2);
@@ -29,8 +32,10 @@ double calculate_gain(const std::string& nonlinearity, double negative_slope = 0
 Tensor xavier_uniform_(const Tensor& tensor, double gain = 1);
 Tensor xavier_normal_(const Tensor& tensor, double gain = 1);
 
+/// Which of the two counts sets the scale.
 enum class Fan : std::uint8_t { in, out };
 
+/// Options of `kaiming_uniform_` and `kaiming_normal_`.
 struct KaimingOptions {
   Fan mode = Fan::in;
   double gain = 1.4142135623730951;  ///< ReLU's, the root of 2.

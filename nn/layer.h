@@ -76,6 +76,9 @@ class Layer {
   Layer& freeze(bool frozen = true);
   Layer& unfreeze();
   bool frozen() const;
+  /// Stops `freeze("encoder")` and `freeze(3)`, which would be taken for true. Call `freeze` on the child.
+  template <class NoFlag>
+  Layer& freeze(NoFlag) = delete;
 
   /// Parameters and buffers together. They share the layer's memory; `clone` them to keep their present values.
   TensorDict state_dict() const;

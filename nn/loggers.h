@@ -29,6 +29,7 @@ class CsvLogger : public Callback {
   std::shared_ptr<detail::LogFile> file_;
 };
 
+/// Options of TensorBoard.
 struct TensorBoardOptions {
   /// Also writes "batch_loss" whenever the number of updates is a multiple of this, which waits for the device.
   std::int64_t every = 0;

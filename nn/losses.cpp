@@ -3,6 +3,7 @@
 #include <reel/core/internal/fail.h>
 #include <reel/core/internal/probe.h>
 #include <reel/core/internal/targets.h>
+#include <reel/core/internal/widening.h>
 #include <reel/core/ops/activations.h>
 #include <reel/core/ops/arithmetic.h>
 #include <reel/core/ops/comparison.h>
@@ -21,15 +22,13 @@ Tensor as_floats(const Tensor& target, const Tensor& output) {
   return is_floating(target.dtype()) ? target : target.to(output.dtype());
 }
 
-Tensor widened(const Tensor& x) { return is_half(x.dtype()) ? x.to(float32) : x; }
-
 Tensor beside(const Tensor& output, const Tensor& weights) {
   return weights.defined() && !output.device().is_meta() ? weights.to(output.device()) : weights;
 }
 
 // The floor keeps the loss of a sure, wrong answer finite. Half precision cannot hold it.
 Tensor floored_log(const Tensor& probabilities) {
-  return log(clamp(widened(probabilities), std::numeric_limits<float>::min()));
+  return log(clamp(reel::detail::at_least_float32(probabilities), std::numeric_limits<float>::min()));
 }
 
 OutputKind of_classes(bool from_logits) {
@@ -50,7 +49,7 @@ Tensor weight_of_labels(const CrossEntropyOptions& options, const Tensor& target
   if (is_floating(target.dtype()) || (!options.class_weight.defined() && !options.ignore_index)) return {};
   const Tensor labels = target.to(int64).flatten();
   if (!options.class_weight.defined()) return sum(labels != *options.ignore_index);
-  const Tensor of_classes = widened(beside(labels, options.class_weight.detach())).flatten();
+  const Tensor of_classes = reel::detail::at_least_float32(beside(labels, options.class_weight.detach())).flatten();
   const Tensor weights = index_select(of_classes, 0, clamp(labels, 0, of_classes.numel() - 1));
   return sum(options.ignore_index ? where(labels != *options.ignore_index, weights, 0) : weights);
 }
@@ -85,7 +84,8 @@ Loss::WeightedFunction binary_loss(const BinaryCrossEntropyOptions& options) {
 Loss::WeightedFunction divergence(const KLDivergenceOptions& options) {
   return [options](const Tensor& output, const Tensor& target, const Tensor& weights) {
     if (output.ndim() < 2) fail<ShapeError>("KLDivergence: the output must be [N, C, ...], but is ", output.shape());
-    const Tensor logs = options.from_logits ? log_softmax(widened(output), 1) : floored_log(output);
+    const Tensor logs =
+        options.from_logits ? log_softmax(reel::detail::at_least_float32(output), 1) : floored_log(output);
     const Tensor losses = sum(kl_div(logs, as_floats(target, logs), {.reduction = Reduction::none}), 1);
     if (!weights.defined()) return mean(losses);
     return mean(losses * reel::detail::along_first_axes("KLDivergence", weights, losses.shape()).to(losses.dtype()));

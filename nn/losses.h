@@ -24,12 +24,15 @@ enum class OutputKind : std::uint8_t {
 /// does one that takes the samples' weights too.
 class Loss {
  public:
+  /// A loss as a plain function.
   using Function = std::function<Tensor(const Tensor& output, const Tensor& target)>;
   /// The weights are undefined if there are none.
   using WeightedFunction = std::function<Tensor(const Tensor& output, const Tensor& target, const Tensor& weights)>;
 
+  /// See `divisor`.
   using Divisor = std::function<Tensor(const Tensor& target)>;
 
+  /// A function of your own, with what it takes the output for.
   Loss(Function function, OutputKind expects);
   Loss(WeightedFunction function, OutputKind expects);
   template <class F>
@@ -46,6 +49,7 @@ class Loss {
   /// `sample_weight`, [N] or with more of the losses' axes, multiplies each loss before the mean is taken.
   Tensor operator()(const Tensor& output, const Tensor& target, const Tensor& sample_weight = {}) const;
 
+  /// What it takes the output for.
   OutputKind expects() const { return expects_; }
   /// The label that has no loss, and that metrics leave out too.
   std::optional<std::int64_t> ignore_index() const { return ignore_index_; }
@@ -62,6 +66,7 @@ class Loss {
   Loss& declare_static();
 
  protected:
+  /// For a loss that leaves a label out.
   void set_ignore_index(std::optional<std::int64_t> label) { ignore_index_ = label; }
 
  private:
@@ -84,6 +89,7 @@ class L1Loss : public Loss {
   L1Loss();
 };
 
+/// Options of Huber.
 struct HuberOptions {
   double delta = 1;
 };
@@ -94,6 +100,7 @@ class Huber : public Loss {
   explicit Huber(const HuberOptions& options = {});
 };
 
+/// Options of CrossEntropy.
 struct CrossEntropyOptions {
   /// False for a model that ends in Softmax.
   bool from_logits = true;
@@ -111,6 +118,7 @@ class CrossEntropy : public Loss {
   explicit CrossEntropy(const CrossEntropyOptions& options = {});
 };
 
+/// Options of BinaryCrossEntropy.
 struct BinaryCrossEntropyOptions {
   /// False for a model that ends in Sigmoid.
   bool from_logits = true;
@@ -126,6 +134,7 @@ class BinaryCrossEntropy : public Loss {
   explicit BinaryCrossEntropy(const BinaryCrossEntropyOptions& options = {});
 };
 
+/// Options of KLDivergence.
 struct KLDivergenceOptions {
   /// False for a model that ends in Softmax.
   bool from_logits = true;

@@ -27,6 +27,7 @@ class Metric {
   /// Gives either the values to average, such as one for each sample, or their mean as a tensor with no axes.
   using Function = std::function<Tensor(const Tensor& output, const Tensor& target)>;
 
+  /// A metric of your own.
   Metric(std::string name, Function function);
   Metric(const Metric& other);
   Metric& operator=(const Metric& other);
@@ -74,6 +75,7 @@ class MeanAbsoluteError : public Metric {
   MeanAbsoluteError();
 };
 
+/// Options of Accuracy and ConfusionMatrix.
 struct AccuracyOptions {
   /// Reads each output as a yes-or-no answer: yes if it is above this.
   std::optional<double> threshold = std::nullopt;
@@ -99,6 +101,7 @@ enum class Average : std::uint8_t {
   weighted  ///< The mean of their figures, each weighted by how often it is the target.
 };
 
+/// Options of Precision, Recall and F1Score.
 struct AverageOptions {
   /// By default `binary` for one answer or two classes, and otherwise `macro`.
   std::optional<Average> average = std::nullopt;
@@ -126,6 +129,7 @@ class F1Score : public Metric {
   explicit F1Score(const AverageOptions& options = {});
 };
 
+/// Options of AUC.
 struct AUCOptions {
   /// The scores are counted in this many bins, and those in one bin are tied.
   std::int64_t bins = 8192;

@@ -30,6 +30,7 @@ struct ValidationData {
   std::shared_ptr<const data::DataLoader> loader;
 };
 
+/// Options of `Layer::fit`.
 struct FitOptions {
   std::int64_t epochs = 1;  ///< In all, counting those before a `resume`.
   std::int64_t batch_size = 32;
@@ -47,21 +48,25 @@ struct FitOptions {
   /// Whether steps are recorded once and replayed. By default they are if every part is known to be static.
   std::optional<bool> capture = std::nullopt;
 
+  /// Called in this order.
   std::vector<CallbackRef> callbacks = {};
   /// A checkpoint to go on from. If it is not there yet and a Checkpoint callback will write it, `fit` starts afresh.
   std::string resume = {};
   bool verbose = true;  ///< Shows a progress bar on a terminal, and a line for each epoch elsewhere.
 };
 
+/// Options of `Layer::evaluate`.
 struct EvaluateOptions {
   std::int64_t batch_size = 128;
   Tensor sample_weight = {};
 };
 
+/// Options of `Layer::predict`.
 struct PredictOptions {
   std::int64_t batch_size = 128;
 };
 
+/// Options of `load_weights`, `load_state_dict` and `load_checkpoint`.
 struct LoadOptions {
   /// Loads the tensors whose names and shapes fit, and leaves the others. It is still an error if none fits.
   bool partial = false;

@@ -27,8 +27,10 @@ class Replicas {
 
   /// This copy's number, from 0.
   virtual int index() const = 0;
+  /// How many copies there are.
   virtual int count() const = 0;
 
+  /// The sums of all copies' values.
   virtual std::vector<double> sum(const std::string& occasion, const std::vector<double>& values) = 0;
   /// For float64 tensors on the CPU. One with no elements stands for zeros in the shape that other copies have.
   virtual TensorDict sum(const std::string& occasion, const TensorDict& tensors) = 0;

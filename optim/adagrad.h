@@ -4,6 +4,7 @@
 
 namespace reel::optim {
 
+/// Options of Adagrad.
 struct AdagradOptions {
   double lr = 1e-2;
   double lr_decay = 0;      ///< Divides the rate by 1 + this times the steps before.

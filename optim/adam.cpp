@@ -10,7 +10,7 @@ namespace {
 
 class AdamUpdate final : public detail::Update {
  public:
-  explicit AdamUpdate(const AdamRule& rule) : rule_(rule) {}
+  explicit AdamUpdate(const AdamUpdateOptions& rule) : rule_(rule) {}
 
   void add(const Tensor& parameter, const TensorDict& state) override {
     slots_.push_back({parameter, Tensor(), state.at("exp_avg"), state.at("exp_avg_sq"), state.at("step")});
@@ -19,7 +19,7 @@ class AdamUpdate final : public detail::Update {
   void run(const Tensor& lr, bool /*may_skip*/) override { adam_update(slots_, lr, rule_); }
 
  private:
-  AdamRule rule_;
+  AdamUpdateOptions rule_;
   std::vector<AdamSlot> slots_;
 };
 
@@ -37,7 +37,7 @@ class AdamAlgorithm final : public detail::Algorithm {
   }
   std::unique_ptr<detail::Update> new_update(const Options& options) const override {
     return std::make_unique<AdamUpdate>(
-        AdamRule{options["beta1"], options["beta2"], options["eps"], options["weight_decay"], decoupled_});
+        AdamUpdateOptions{options["beta1"], options["beta2"], options["eps"], options["weight_decay"], decoupled_});
   }
 
  private:

@@ -4,6 +4,7 @@
 
 namespace reel::optim {
 
+/// Options of Adam.
 struct AdamOptions {
   double lr = 1e-3;
   double beta1 = 0.9;    ///< How slowly the mean of the gradient moves.
@@ -20,6 +21,7 @@ class Adam : public Optimizer {
   explicit Adam(const Parameters& parameters, const AdamOptions& options = {});
 };
 
+/// Options of AdamW.
 struct AdamWOptions {
   double lr = 1e-3;
   double beta1 = 0.9;

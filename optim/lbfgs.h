@@ -4,6 +4,7 @@
 
 namespace reel::optim {
 
+/// Options of LBFGS.
 struct LBFGSOptions {
   double lr = 1;
   int max_iter = 20;               ///< Iterations in one step.

@@ -4,6 +4,7 @@
 
 namespace reel::optim {
 
+/// Options of Muon.
 struct MuonOptions {
   double lr = 1e-3;
   double weight_decay = 0.1;  ///< Each step shrinks the parameter by `lr` times this.

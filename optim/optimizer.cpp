@@ -7,10 +7,8 @@
 #include <reel/core/internal/recording.h>
 #include <reel/core/ops/comparison.h>
 #include <reel/core/ops/creation.h>
-#include <reel/core/setting.h>
-#include <reel/optim/internal/algorithm.h>
-#include <reel/optim/internal/arrangement.h>
 #include <reel/optim/internal/checks.h>
+#include <reel/optim/internal/optimizer_state.h>
 
 #include <algorithm>
 #include <cmath>
@@ -21,59 +19,15 @@
 #include <utility>
 
 namespace reel::optim {
-namespace detail {
-
-struct Tracked {
-  std::string name;
-  Tensor parameter;
-  int group = 0;
-
-  TensorDict state = {};
-  bool state_fits_options = false;
-  Device device = {};  // what the state was made for
-  DType dtype = float32;
-
-  Tensor* gradient = nullptr;  // its place in the plan; none if it had no gradient
-};
-
-struct Group {
-  Options own;  // for group 0, all of them
-  Setting lr;   // its own, or else group 0's
-  std::vector<Tensor> lr_on_devices = {};
-};
-
-/// The parameters of one group, device and dtype, which are updated together.
-struct Bucket {
-  Tensor lr;
-  std::unique_ptr<Update> update;
-  std::vector<Tracked*> members = {};
-};
-
-struct OptimizerState {
-  std::unique_ptr<Algorithm> algorithm;
-  std::vector<Group> groups;
-  std::vector<Tracked> tracked;
-  std::vector<Bucket> plan;
-  Setting revision;                // so that a captured step notices other parameters, groups or options
-  bool is_state_compared = false;  // with that of other processes
-};
-
-}  // namespace detail
-
 namespace {
 
 using detail::Bucket;
 using detail::Group;
 using detail::OptimizerState;
+using detail::overlaid;
 using detail::Range;
 using detail::Tracked;
 using reel::detail::expect_not_recording;
-
-void expect_parameters(const OptimizerState& self) {
-  if (!self.tracked.empty()) return;
-  fail<ValueError>(self.algorithm->name(),
-                   ": there are no parameters yet; pass them to the constructor, or compile a built model with it");
-}
 
 Group& group_at(OptimizerState& self, int group) {
   if (group < 0 || group >= std::ssize(self.groups)) {
@@ -81,28 +35,6 @@ Group& group_at(OptimizerState& self, int group) {
                      self.groups.size() - 1);
   }
   return self.groups[group];
-}
-
-Options overlaid(Options options, const Options& own) {
-  for (const auto& [name, value] : own) options.set(name, value);
-  return options;
-}
-
-Options options_of(const OptimizerState& self, int group) {
-  return overlaid(self.groups[0].own, self.groups[group].own);
-}
-
-void check_options(const OptimizerState& self, const Options& options) {
-  detail::expect(self.algorithm->name(), options, {"lr"}, Range::not_negative);
-  self.algorithm->check(options);
-}
-
-void expect_option(const OptimizerState& self, const std::string& name) {
-  try {
-    self.groups[0].own[name];
-  } catch (const ValueError& error) {
-    fail<ValueError>(self.algorithm->name(), ": ", error.what());
-  }
 }
 
 void check_parameters(const std::string& who, const Parameters& parameters) {
@@ -119,71 +51,12 @@ void check_parameters(const std::string& who, const Parameters& parameters) {
   }
 }
 
-std::vector<Tensor> parameters_of(const OptimizerState& self) {
-  std::vector<Tensor> parameters;
-  parameters.reserve(self.tracked.size());
-  for (const Tracked& tracked : self.tracked) parameters.push_back(tracked.parameter);
-  return parameters;
-}
-
-void drop_plan(OptimizerState& self) {
-  for (Tracked& tracked : self.tracked) tracked.gradient = nullptr;
-  self.plan.clear();
-}
-
-void revise(OptimizerState& self) {
-  drop_plan(self);
-  for (Tracked& tracked : self.tracked) tracked.state_fits_options = false;
-  self.revision.set(self.revision.get() + 1);
-}
-
 Tensor lr_on(Group& group, Device device) {
   for (const Tensor& lr : group.lr_on_devices) {
     if (lr.device() == device) return lr;
   }
   const DType dtype = device.is_cpu() ? float64 : float32;
   return group.lr_on_devices.emplace_back(full({}, group.lr.get(), {.dtype = dtype, .device = device}));
-}
-
-void publish_rate(Group& group, double lr) {
-  for (const Tensor& copy : group.lr_on_devices) copy.fill_(lr);
-  group.lr.set(lr);
-}
-
-void publish_rates(OptimizerState& self) {
-  for (int group = 0; group < std::ssize(self.groups); ++group) {
-    publish_rate(self.groups[group], options_of(self, group)["lr"]);
-  }
-}
-
-bool differ_beyond_rates(const Group& a, const Group& b) {
-  const auto is_same = [](const Options::Entry& x, const Options::Entry& y) {
-    return x.name == y.name && x.value == y.value;
-  };
-  return !std::ranges::equal(overlaid({{"lr", 0}}, overlaid(a.own, {{"lr", 0}})),
-                             overlaid({{"lr", 0}}, overlaid(b.own, {{"lr", 0}})), is_same);
-}
-
-std::string lr_name(std::size_t group) { return group == 0 ? "lr" : message("lr.", group); }
-
-bool has_moved(const Tracked& tracked) {
-  return tracked.parameter.device() != tracked.device || tracked.parameter.dtype() != tracked.dtype;
-}
-
-// Makes a parameter's state, or brings it to the present options, device and dtype.
-void prepare_state(const OptimizerState& self, Tracked& tracked) {
-  if (tracked.state_fits_options && !has_moved(tracked)) return;
-  const Tensor value = detail::at_least_float32(tracked.parameter.detach());
-  TensorDict state;
-  for (const auto& [name, initial] : self.algorithm->initial_state(value, options_of(self, tracked.group))) {
-    // A copy, since a rule may give one tensor twice, or the parameter itself.
-    const Tensor source = tracked.state.contains(name) ? tracked.state.at(name) : initial.clone();
-    state.set(name, source.to(initial.dtype()).to(value.device()));
-  }
-  tracked.state = std::move(state);
-  tracked.state_fits_options = true;
-  tracked.device = tracked.parameter.device();
-  tracked.dtype = tracked.parameter.dtype();
 }
 
 // Returns false if the plan no longer fits the parameters.
@@ -421,106 +294,6 @@ void Optimizer::set_option(const std::string& name, double value, int group) {
   const bool changes = options_of(self, group)[name] != value;
   chosen.own = own;
   if (changes) revise(self);
-}
-
-TensorDict Optimizer::state_dict() const {
-  OptimizerState& self = *state_;
-  expect_parameters(self);
-  const NoGrad no_grad;
-  const reel::detail::Unobserved once;
-  drop_plan(self);  // preparing the state may move it
-  TensorDict state;
-  for (int group = 0; group < group_count(); ++group)
-    state.set(lr_name(group), full({}, lr(group), {.dtype = float64}));
-  for (Tracked& tracked : self.tracked) {
-    prepare_state(self, tracked);
-    for (const auto& [name, tensor] : tracked.state) state.set(message(tracked.name, ".", name), tensor);
-  }
-  if (const detail::Search* search = self.algorithm->search()) {
-    for (const auto& [name, tensor] : search->state_dict(parameters_of(self))) state.set(name, tensor);
-  }
-  return state;
-}
-
-void Optimizer::load_state_dict(const TensorDict& state) {
-  expect_not_recording("load_state_dict");
-  const NoGrad no_grad;
-  const std::string who = message(name(), "::load_state_dict");
-  const TensorDict own = state_dict();
-  detail::expect_same_names(who, own, state);
-  std::vector<double> rates;
-  for (int group = 0; group < group_count(); ++group) {
-    const std::string key = lr_name(group);
-    rates.push_back(detail::stored_like(who, key, own.at(key), state.at(key)).item<double>());
-    detail::expect(who, key, rates.back(), Range::not_negative);
-  }
-  for (const auto& [key, value] : own) {
-    if (!key.ends_with(".step") || value.dtype() != int64 || state.at(key).numel() != 1) continue;
-    detail::expect(who, key, state.at(key).item<double>(), Range::count);
-  }
-  if (detail::Search* search = state_->algorithm->search()) {
-    search->load_state_dict(parameters_of(*state_), state);
-  } else {
-    for (const auto& [name, value] : detail::stored_like(who, own, state)) own.at(name).copy_(value);
-  }
-  detail::set_rates(*this, rates);
-  state_->is_state_compared = false;
-}
-
-detail::Arrangement detail::Arrangement::of(const Optimizer& optimizer) {
-  Arrangement arrangement;
-  for (const Group& group : optimizer.state_->groups) arrangement.groups.push_back(group.own);
-  for (const Tracked& each : optimizer.state_->tracked) {
-    arrangement.members.push_back({each.name, each.parameter, each.group});
-  }
-  return arrangement;
-}
-
-bool detail::Arrangement::has_state(const Optimizer& optimizer) {
-  return optimizer.needs_closure() ||
-         std::ranges::any_of(optimizer.state_->tracked, [](const Tracked& each) { return !each.state.empty(); });
-}
-
-void detail::Arrangement::restore(Optimizer& optimizer, const TensorDict& state) const {
-  expect_not_recording("load_checkpoint");
-  OptimizerState& self = *optimizer.state_;
-  if (optimizer.needs_closure() && groups.size() > 1) fail<ValueError>(optimizer.name(), ": it has no groups");
-  drop_plan(self);
-  std::vector<Group> new_groups;
-  for (const Options& own : groups) {
-    for (const Options::Entry& option : own) expect_option(self, option.name);
-    check_options(self, overlaid(groups[0], own));
-    const std::size_t group = new_groups.size();
-    new_groups.push_back(group < self.groups.size() ? self.groups[group] : Group{own, Setting()});
-    new_groups.back().own = own;
-  }
-  std::vector<Tracked> tracked = self.tracked;
-  for (std::size_t i = 0; i < members.size(); ++i) {
-    if (i == tracked.size()) tracked.push_back({members[i].name, members[i].parameter});
-    tracked[i].group = members[i].group;
-  }
-  const bool changes = !std::ranges::equal(new_groups, self.groups, std::not_fn(differ_beyond_rates)) ||
-                       !std::ranges::equal(tracked, self.tracked, {}, &Tracked::group, &Tracked::group);
-  // The earlier state waits aside, since other options may have no use for it.
-  const auto exchange = [&] {
-    self.groups.swap(new_groups);
-    self.tracked.swap(tracked);
-    publish_rates(self);
-    if (changes) revise(self);
-  };
-  exchange();
-  try {
-    optimizer.load_state_dict(state);
-  } catch (...) {
-    exchange();
-    throw;
-  }
-}
-
-void detail::set_rates(Optimizer& optimizer, const std::vector<double>& rates) {
-  for (int group = 0; group < std::ssize(rates); ++group) {
-    if (optimizer.lr(group) != rates[group]) optimizer.set_lr(rates[group], group);
-  }
 }
 
 }  // namespace reel::optim

@@ -26,6 +26,7 @@ class Parameters {
   Parameters(const std::vector<Tensor>& tensors);
   Parameters(std::initializer_list<Tensor> tensors);
 
+  /// The tensors by name.
   const TensorDict& named() const { return named_; }
 
  private:
@@ -70,6 +71,7 @@ class Optimizer {
   /// lacks are added. For its other options, a group follows group 0, which has all other parameters. Returns its
   /// number.
   int add_group(const Parameters& parameters, const Options& options);
+  /// How many groups there are, group 0 included.
   int group_count() const;
 
   /// The learning rate. Setting it does not make a captured step record anew, as setting another option does.
@@ -77,6 +79,7 @@ class Optimizer {
   void set_lr(double lr, int group = 0);
   /// All options, "lr" among them, under the names that they have in the optimizer's own struct.
   Options options(int group = 0) const;
+  /// Changes one of them.
   void set_option(const std::string& name, double value, int group = 0);
 
   /// "lr", "lr.1" for group 1 and so on, and each parameter's state under names such as "0.weight.exp_avg". The state

@@ -4,6 +4,7 @@
 
 namespace reel::optim {
 
+/// Options of RMSprop.
 struct RMSpropOptions {
   double lr = 1e-2;
   double alpha = 0.99;  ///< How slowly the mean square moves.

@@ -37,7 +37,9 @@ class Rule {
   /// Throws for options that make no sense.
   virtual void check(const Options& options) const;
 
+  /// The optimizer's name.
   const std::string& name() const { return name_; }
+  /// See `declare_static`.
   bool is_static() const { return is_static_; }
 
  protected:

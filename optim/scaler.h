@@ -10,6 +10,7 @@ namespace detail {
 struct ScalerState;
 }
 
+/// Options of GradScaler.
 struct GradScalerOptions {
   double init_scale = 65536;
   double growth_factor = 2;
@@ -29,6 +30,7 @@ class GradScaler {
   GradScaler& operator=(const GradScaler& other);
   ~GradScaler();
 
+  /// The loss times the present scale.
   Tensor scale(const Tensor& loss) const;
   /// Scales the gradients back, calls `before_update`, which may clip them, and steps. If a gradient is not finite, it
   /// skips the update and lowers the scale. Returns whether it skipped, as a bool with no axes.
@@ -37,6 +39,7 @@ class GradScaler {
   /// Waits for the device.
   double current_scale() const;
 
+  /// Those that it was made with, by name.
   Options options() const;
   /// "scale" and "growth_tracker".
   TensorDict state_dict() const;

@@ -35,6 +35,7 @@ class Schedule {
   /// How often `step` has been called.
   std::int64_t steps() const;
 
+  /// Those that it was made with, by name.
   Options options() const;
   /// These two need the optimizer, whose own state is to be loaded too. An error changes nothing.
   TensorDict state_dict() const;
@@ -47,6 +48,7 @@ class Schedule {
   std::shared_ptr<detail::ScheduleState> state_;
 };
 
+/// Options of WarmupLR.
 struct WarmupLROptions {
   std::int64_t warmup_steps = 0;
 };
@@ -58,6 +60,7 @@ class WarmupLR : public Schedule {
   WarmupLR(const Optimizer& optimizer, const WarmupLROptions& options);
 };
 
+/// Options of StepLR.
 struct StepLROptions {
   std::int64_t step_size = 0;  ///< Must be given.
   double gamma = 0.1;
@@ -71,6 +74,7 @@ class StepLR : public Schedule {
   StepLR(const Optimizer& optimizer, const StepLROptions& options);
 };
 
+/// Options of CosineAnnealingLR.
 struct CosineAnnealingLROptions {
   std::int64_t total_steps = 0;  ///< Must be given; includes the warm-up.
   double min_lr = 0;
@@ -84,6 +88,7 @@ class CosineAnnealingLR : public Schedule {
   CosineAnnealingLR(const Optimizer& optimizer, const CosineAnnealingLROptions& options);
 };
 
+/// Options of OneCycleLR.
 struct OneCycleLROptions {
   std::int64_t total_steps = 0;   ///< Must be given.
   double pct_start = 0.3;         ///< The share of the steps in which the rate rises.
@@ -98,6 +103,7 @@ class OneCycleLR : public Schedule {
   OneCycleLR(const Optimizer& optimizer, const OneCycleLROptions& options);
 };
 
+/// Options of ReduceLROnPlateau.
 struct ReduceLROnPlateauOptions {
   double factor = 0.1;
   std::int64_t patience = 10;  ///< How many steps without improvement are put up with.
@@ -117,6 +123,7 @@ class ReduceLROnPlateau : public Schedule {
 /// Multiplies the first rate by a function of the number of steps so far.
 class LambdaLR : public Schedule {
  public:
+  /// Gives the factor after so many steps.
   using Function = std::function<double(std::int64_t step)>;
 
   explicit LambdaLR(const Function& factor);

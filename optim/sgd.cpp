@@ -11,7 +11,7 @@ namespace {
 
 class SgdUpdate final : public detail::Update {
  public:
-  explicit SgdUpdate(const SgdRule& rule) : rule_(rule) {}
+  explicit SgdUpdate(const SGDUpdateOptions& rule) : rule_(rule) {}
 
   void add(const Tensor& parameter, const TensorDict& state) override {
     slots_.push_back({parameter, Tensor(), state.empty() ? Tensor() : state.at("momentum_buffer")});
@@ -20,8 +20,8 @@ class SgdUpdate final : public detail::Update {
   void run(const Tensor& lr, bool /*may_skip*/) override { sgd_update(slots_, lr, rule_); }
 
  private:
-  SgdRule rule_;
-  std::vector<SgdSlot> slots_;
+  SGDUpdateOptions rule_;
+  std::vector<SGDSlot> slots_;
 };
 
 class SgdAlgorithm final : public detail::Algorithm {
@@ -39,7 +39,8 @@ class SgdAlgorithm final : public detail::Algorithm {
     return {{"momentum_buffer", zeros_like(parameter)}};
   }
   std::unique_ptr<detail::Update> new_update(const Options& options) const override {
-    return std::make_unique<SgdUpdate>(SgdRule{options["momentum"], options["weight_decay"], options["nesterov"] != 0});
+    return std::make_unique<SgdUpdate>(
+        SGDUpdateOptions{options["momentum"], options["weight_decay"], options["nesterov"] != 0});
   }
 };
 

@@ -38,6 +38,7 @@ class Figure {
   /// Writes an SVG file, atomically.
   void save(const std::string& path) const;
 
+  /// What `save` writes.
   std::string svg() const;
   /// Lines that fit the terminal; by default, 80 columns of ASCII.
   std::string text(const Terminal& terminal = {}) const;
@@ -73,6 +74,7 @@ class Values {
   template <std::same_as<Tensor> T>
   Values(const std::vector<T>& values) : tensor_(stacked(values)) {}
 
+  /// The numbers.
   const Tensor& tensor() const { return tensor_; }
 
  private:
@@ -92,6 +94,7 @@ class Labels {
   Labels& operator=(const Labels& other);
   ~Labels();
 
+  /// The texts, in order.
   const std::vector<std::string>& texts() const { return texts_; }
 
  private:
@@ -104,6 +107,7 @@ struct Range {
   std::optional<double> max = std::nullopt;
 };
 
+/// Options of `line` and `scatter`.
 struct ChartOptions {
   detail::ByName by_name = {};
   std::string title = {};
@@ -135,6 +139,7 @@ Figure scatter(const Values& x, const Values& y, const Values& classes) {
   return scatter(x, y, classes, {});
 }
 
+/// Options of `histogram`.
 struct HistogramOptions {
   std::string title = {};
   std::string x_label = {};
@@ -148,6 +153,7 @@ struct HistogramOptions {
 /// Counts of values, of any shape, in bins of equal width. A bin holds its left edge, and the last one both.
 Figure histogram(const Values& values, const HistogramOptions& options = {});
 
+/// Options of `curves`.
 struct CurveOptions {
   std::string title = {};
   /// Such as {"loss"}; all if empty.
@@ -158,6 +164,7 @@ struct CurveOptions {
 /// A chart for each figure that `fit` logged, with its validation twin on the same axes.
 Figure curves(const nn::History& history, const CurveOptions& options = {});
 
+/// Options of `images` and `image`.
 struct ImageOptions {
   std::string title = {};
   Labels labels = {};        ///< One under each picture.
@@ -173,6 +180,7 @@ Figure images(const Tensor& pictures, const ImageOptions& options = {});
 /// One picture, or any matrix: [H, W] or [C, H, W].
 Figure image(const Tensor& picture, const ImageOptions& options = {});
 
+/// Options of `confusion_matrix`.
 struct ConfusionOptions {
   std::string title = {};
   Labels names = {};       ///< Of the classes, from 0.

@@ -53,6 +53,8 @@ struct PointwiseOp {
   void (*gradient)(Backward&) = nullptr;
 };
 
+/// Adds a pointwise op to the catalogue:
+///
 ///     const Op& cube = declare_pointwise_op({
 ///         .name = "cube",
 ///         .cpu = [](auto x) { return x * x * x; },

@@ -9,6 +9,7 @@ namespace reel {
 /// Such as "1.2.0".
 const char* version();
 
+/// A part that a build or a machine may lack.
 struct OptionalPart {
   std::string name;      ///< Such as "CUDA" or "npz files".
   bool present = false;  ///< It was built, and finds the library or the device that it needs.

@@ -17,7 +17,6 @@
 #include <reel/graph/quantize.h>
 #include <reel/graph/session.h>
 #include <reel/io/io.h>
-#include <reel/io/text.h>
 #include <reel/ml/ml.h>
 #include <reel/nn/nn.h>
 #include <reel/optim/optim.h>

@@ -60,7 +60,7 @@ class Model {
 
  private:
   void add(const std::string& kind, const Sizes& n) {
-    const auto recurrent = [&] { return nn::RecurrentOptions{.layers = n.at(1), .bidirectional = n.at(2) == 2}; };
+    const auto recurrent = [&] { return nn::RecurrentLayerOptions{.layers = n.at(1), .bidirectional = n.at(2) == 2}; };
     // clang-format off
     if (kind == "dense") layers_.add(nn::Dense(n.at(0)));
     else if (kind == "conv") layers_.add(nn::Conv2D(n.at(0), n.at(1), {.stride = n.at(2), .padding = n.at(3)}));
@@ -72,7 +72,7 @@ class Model {
     else if (kind == "relu") layers_.add(nn::ReLU());
     else if (kind == "tanh") layers_.add(nn::Tanh());
     else if (kind == "gelu") layers_.add(nn::GELU());
-    else if (kind == "rnn") layers_.add(nn::RNN(n.at(0), recurrent()));
+    else if (kind == "rnn") layers_.add(nn::RNN(n.at(0), {.layers = n.at(1), .bidirectional = n.at(2) == 2}));
     else if (kind == "gru") layers_.add(nn::GRU(n.at(0), recurrent()));
     else if (kind == "lstm") layers_.add(nn::LSTM(n.at(0), recurrent()));
     else throw std::invalid_argument("no layer " + kind);

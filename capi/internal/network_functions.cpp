@@ -17,7 +17,7 @@ REEL_OPTIONS(EmbeddingOptions, o.padding_index)
 REEL_OPTIONS(GraphConvOptions, o.edge_weights, o.self_loops, o.normalize)
 REEL_OPTIONS(AttentionOptions, o.mask, o.dropout, o.causal, o.scale, o.grouped)
 REEL_OPTIONS(RotaryOptions, o.positions, o.base, o.interleaved)
-REEL_OPTIONS(RecurrenceOptions, o.lengths, o.reverse)
+REEL_OPTIONS(RecurrentOptions, o.lengths, o.reverse)
 REEL_OPTIONS(LossOptions, o.reduction, o.sample_weight)
 REEL_OPTIONS(HuberLossOptions, o.reduction, o.sample_weight, o.delta)
 REEL_OPTIONS(KLDivOptions, o.reduction, o.sample_weight, o.log_target)
@@ -84,7 +84,7 @@ void add_layers(Table& t) {
   t.add("conv_transpose2d", "x weight bias=none", conv_transpose2d);
   t.add("graph_conv", "x edges weight bias=none", graph_conv);
   t.add("embedding", "ids weight", embedding);
-  t.add("dropout", "x p=0.5 training=true", dropout);
+  t.add<Tensor(X, double, bool)>("dropout", "x p=0.5 training=true", dropout);
   t.add("interpolate", "x", interpolate);
   t.add("max_pool1d", "x window", max_pool1d);
   t.add("max_pool2d", "x window", max_pool2d);

@@ -244,7 +244,7 @@ void add_selection(Table& t) {
   t.add("sort", "x axis=-1 descending=false", sort);
   t.add("argsort", "x axis=-1 descending=false", argsort);
   t.add("topk", "x k axis=-1 largest=true", topk);
-  t.add("searchsorted", "sorted values right=false", searchsorted);
+  t.add<Tensor(X, X, bool)>("searchsorted", "sorted values right=false", searchsorted);
   t.add("unique", "x", unique);
   t.add("unique_all", "x -> (values, inverse, counts)", unique_all);
 }
@@ -267,9 +267,9 @@ void add_matrices(Table& t) {
   t.add("linalg.det", "a", linalg::det);
   t.add("linalg.slogdet", "a -> (sign, logabsdet)", linalg::slogdet);
   t.add("linalg.cholesky", "a upper=false", linalg::cholesky);
-  t.add("linalg.qr", "a complete=false -> (q, r)", linalg::qr);
+  t.add<linalg::QR(X, bool)>("linalg.qr", "a complete=false -> (q, r)", linalg::qr);
   t.add("linalg.lu", "a -> (p, l, u)", linalg::lu);
-  t.add("linalg.eigh", "a upper=false -> (eigenvalues, eigenvectors)", linalg::eigh);
+  t.add<linalg::Eigenpairs(X, bool)>("linalg.eigh", "a upper=false -> (eigenvalues, eigenvectors)", linalg::eigh);
   t.add("linalg.svd", "a full_matrices=false -> (u, s, vh)", linalg::svd);
 }
 

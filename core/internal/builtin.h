@@ -5,6 +5,7 @@
 #include <reel/core/dispatch.h>
 #include <reel/core/internal/block_pool.h>
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/widening.h>
 
 #include <cstddef>
 #include <vector>
@@ -102,10 +103,7 @@ Tensor candidate(const char* who, Scalar value, const Tensor& beside);
 /// A contiguous CPU tensor for the caller to fill with values from the host.
 Tensor host_tensor(const Shape& shape, DType dtype);
 
-// Ops that make a tensor from nothing. Their first attributes are its shape, dtype and device.
-
-std::vector<AttrSpec> creation_attrs(std::initializer_list<AttrSpec> more = {});
-void infer_creation(const Call& call, Outputs& out);
+/// Makes a new tensor require a gradient, if the options say so.
 Tensor finish_creation(Tensor made, const TensorOptions& options);
 
 // Checks for shape rules and functions. `who` names the op.
@@ -126,8 +124,21 @@ Ints height_and_width(const char* who, const char* what, const Ints& values, std
 Dim window_positions(const char* who, const Shape& image, int axis, Dim span, std::int64_t stride,
                      std::int64_t padding);
 
-/// The dtype in which sums and statistics of `dtype` are kept.
-constexpr DType widened(DType dtype) { return is_half(dtype) ? float32 : dtype; }
+/// The shape without its last `count` axes.
+inline Shape without_last(const Shape& shape, int count) {
+  Shape result;
+  for (int axis = 0; axis < shape.size() - count; ++axis) result.push_back(shape[axis]);
+  return result;
+}
+
+/// Whether it is a symbolic size, or a shape with one.
+inline bool is_symbolic(const Attr& attr) {
+  if (attr.kind() != Attr::Kind::shape) return attr.kind() == Attr::Kind::integer && attr.dim().is_symbolic();
+  for (const Dim size : attr.shape()) {
+    if (size.is_symbolic()) return true;
+  }
+  return false;
+}
 
 /// The gradient of an activation that is fused into a product, taken back through it.
 Tensor before_activation(Backward& b, const Attr& activation);

@@ -43,11 +43,11 @@ std::string escape(bool is_byte, unsigned code) {
   return text.data();
 }
 
-std::size_t width_of(const std::string& text) {
+}  // namespace
+
+std::size_t characters_in(std::string_view text) {
   return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
 }
-
-}  // namespace
 
 std::string printable(std::string_view text) {
   std::string shown;
@@ -95,14 +95,14 @@ std::string format_rows(std::string_view alignments, const std::vector<TextRow>&
   std::vector<std::size_t> widths(alignments.size());
   for (const TextRow& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i)
-      widths.at(i) = std::clamp(width_of(printable(row[i])), widths.at(i), kWidest);
+      widths.at(i) = std::clamp(characters_in(printable(row[i])), widths.at(i), kWidest);
   }
   std::string text;
   for (const TextRow& row : rows) {
     std::string line;
     for (std::size_t i = 0; i < row.size(); ++i) {
       const std::string cell = printable(row[i]);
-      const std::size_t spare = widths[i] - std::min(widths[i], width_of(cell));
+      const std::size_t spare = widths[i] - std::min(widths[i], characters_in(cell));
       const std::size_t before = alignments[i] == 'r' ? spare : 0;
       line.append(before, ' ').append(cell).append(spare - before + kGap, ' ');
     }
@@ -114,7 +114,7 @@ std::string format_rows(std::string_view alignments, const std::vector<TextRow>&
 std::string format_table(std::string_view alignments, const std::vector<TextRow>& rows) {
   std::string text = format_rows(alignments, rows);
   const std::size_t end = text.find('\n');
-  const std::string rule = std::string(width_of(text.substr(0, end)), '-') + "\n";
+  const std::string rule = std::string(characters_in(text.substr(0, end)), '-') + "\n";
   return text.insert(end + 1, rule) + rule;
 }
 

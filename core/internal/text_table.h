@@ -1,6 +1,7 @@
 // Reports for a terminal.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -10,6 +11,9 @@ namespace reel::detail {
 
 /// UTF-8 that a terminal only shows: control characters, marks that reorder text and stray bytes become escapes.
 std::string printable(std::string_view text);
+
+/// How many code points UTF-8 text has.
+std::size_t characters_in(std::string_view text);
 
 /// A count, as "12,345".
 std::string with_commas(std::int64_t number);

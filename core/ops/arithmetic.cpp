@@ -10,6 +10,7 @@ namespace reel {
 
 using detail::number;
 using detail::op;
+using detail::without_last;
 
 namespace {
 
@@ -76,15 +77,13 @@ Tensor as_pairs(const Tensor& x, DType dtype) {
   return x.to(dtype).reshape(pairs);
 }
 
-Shape without_last(const Shape& shape) { return std::vector<Dim>(shape.begin(), shape.end() - 1); }
-
 Shape product_shape(const Tensor& a, const Tensor& b) {
   for (const Tensor* x : {&a, &b}) {
     if (x->ndim() == 0 || x->shape()[-1] != 2)
       fail<ShapeError>("complex_mul: the op takes pairs, but got ", x->shape());
   }
   if (a.shape() == b.shape()) return a.shape();
-  Shape shape = broadcast_shapes(without_last(a.shape()), without_last(b.shape()), "complex_mul, counting pairs");
+  Shape shape = broadcast_shapes(without_last(a.shape(), 1), without_last(b.shape(), 1), "complex_mul, counting pairs");
   shape.push_back(2);
   return shape;
 }

@@ -7,6 +7,7 @@
 
 namespace reel {
 
+/// The sum, the difference and the product.
 Tensor operator+(const Tensor& a, const Tensor& b);
 Tensor operator+(const Tensor& a, Scalar b);
 Tensor operator+(Scalar a, const Tensor& b);
@@ -20,12 +21,16 @@ Tensor operator*(Scalar a, const Tensor& b);
 Tensor operator/(const Tensor& a, const Tensor& b);
 Tensor operator/(const Tensor& a, Scalar b);
 Tensor operator/(Scalar a, const Tensor& b);
+/// The negative.
 Tensor operator-(const Tensor& x);
 
+/// `base` to the power of `exponent`.
 Tensor pow(const Tensor& base, const Tensor& exponent);
 Tensor pow(const Tensor& base, Scalar exponent);
 Tensor pow(Scalar base, const Tensor& exponent);
+/// x * x.
 Tensor square(const Tensor& x);
+/// 1 / x.
 Tensor reciprocal(const Tensor& x);
 
 /// The gradient at 0 is 0.

@@ -9,6 +9,7 @@
 
 namespace reel {
 
+/// Reverses the order along each of the axes.
 Tensor flip(const Tensor& x, const Ints& axes);
 /// Moves elements forward along each axis, and those that fall off to its start. With no axes, as if `x` were flat.
 Tensor roll(const Tensor& x, const Ints& shifts, const Ints& axes = {});
@@ -21,6 +22,7 @@ Tensor repeat_interleave(const Tensor& x, Dim repeats, std::optional<std::int64_
 Tensor repeat_interleave(const Tensor& x, const Tensor& repeats, std::optional<std::int64_t> axis = std::nullopt,
                          SourceLine line = SourceLine::current());
 
+/// What `pad` fills the new cells with.
 enum class PadMode : std::uint8_t {
   constant,
   reflect,    ///< c b | a b c | b a
@@ -28,6 +30,7 @@ enum class PadMode : std::uint8_t {
   circular,   ///< b c | a b c | a b
 };
 
+/// Options of `pad`.
 struct PadOptions {
   PadMode mode = PadMode::constant;
   Scalar value = 0;

@@ -10,6 +10,7 @@
 namespace reel {
 
 using detail::op;
+using detail::without_last;
 
 namespace {
 
@@ -98,12 +99,6 @@ void attention_gradient(Backward& b) {
   const Outputs gradients = apply_all(op<"attention_backward">(), inputs, b.attrs());
   for (const int i : {kQuery, kKey, kValue}) b.set(i, gradients[i]);
   if (b.needs(kMask)) b.set(kMask, Composed(inputs, b.attrs()).scores_gradient(b.grad()));
-}
-
-Shape without_last(const Shape& shape, int count) {
-  Shape result;
-  for (int axis = 0; axis < shape.size() - count; ++axis) result.push_back(shape[axis]);
-  return result;
 }
 
 Shape with_last(Shape shape, Dim rows, Dim columns) {

@@ -6,6 +6,7 @@
 
 namespace reel {
 
+/// Options of `scaled_dot_product_attention`.
 struct AttentionOptions {
   /// Broadcasts to the scores [..., L, S]. A bool mask is true where a query may see a key; a floating one is added.
   Tensor mask = {};
@@ -24,6 +25,7 @@ struct AttentionOptions {
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 
+/// Options of `rotary_embedding`.
 struct RotaryOptions {
   /// Broadcasts to x's shape without its last axis; 0 to L - 1 if not given.
   Tensor positions = {};

@@ -5,6 +5,7 @@
 
 namespace reel {
 
+/// Element by element, after broadcasting. NaN equals nothing. For one bool, use `equal` or `allclose`.
 Tensor operator==(const Tensor& a, const Tensor& b);
 Tensor operator==(const Tensor& a, Scalar b);
 Tensor operator==(Scalar a, const Tensor& b);
@@ -35,6 +36,7 @@ Tensor operator|(const Tensor& a, const Tensor& b);
 Tensor operator^(const Tensor& a, const Tensor& b);
 Tensor operator~(const Tensor& x);
 
+/// Which elements are NaN, are infinite, or are neither.
 Tensor isnan(const Tensor& x);
 Tensor isinf(const Tensor& x);
 Tensor isfinite(const Tensor& x);
@@ -45,6 +47,7 @@ Tensor where(const Tensor& condition, const Tensor& a, Scalar b);
 Tensor where(const Tensor& condition, Scalar a, const Tensor& b);
 Tensor where(const Tensor& condition, Scalar a, Scalar b);
 
+/// How close `allclose` wants values to be.
 struct Tolerance {
   double rtol = 1e-5;
   double atol = 1e-8;

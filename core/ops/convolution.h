@@ -24,6 +24,7 @@ Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, co
 /// The same for x [N, C, D, H, W] and weight [O, C / groups, KD, KH, KW].
 Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, const ConvOptions& options = {});
 
+/// Options of `conv_transpose2d`.
 struct ConvTransposeOptions {
   Ints stride = 1;
   Ints padding = 0;

@@ -16,8 +16,20 @@ using detail::op;
 
 namespace {
 
+// The first attributes of an op that makes a tensor from nothing are its shape, dtype and device.
+void infer_creation(const Call& call, Outputs& out) {
+  out.add(call.attrs[0].shape(), call.attrs[1].dtype());
+  if (!out.device().is_meta()) out.place_on(call.attrs[2].device());
+}
+
+std::vector<AttrSpec> creation_attrs(std::initializer_list<AttrSpec> more = {}) {
+  std::vector<AttrSpec> attrs = {{"shape", detail::kShape}, {"dtype", detail::kDType}, {"device", detail::kDevice}};
+  attrs.insert(attrs.end(), more);
+  return attrs;
+}
+
 void infer_sequence(const Call& call, Outputs& out) {
-  detail::infer_creation(call, out);
+  infer_creation(call, out);
   if (out[0].ndim() != 1 || out[0].dtype() == bool_)
     fail<ValueError>(call.op.name, ": makes a vector of numbers, not ", out[0].dtype(), " ", out[0].shape());
 }
@@ -29,7 +41,7 @@ void infer_full_like(const Call& call, Outputs& out) {
 
 void infer_full(const Call& call, Outputs& out) {
   detail::expect_rank("full", "the value", call.input(0), 0, "a number");
-  detail::infer_creation(call, out);
+  infer_creation(call, out);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the rank
@@ -71,17 +83,6 @@ Tensor symbolic_linspace(double start, double stop, Dim count, const TensorOptio
 }
 
 }  // namespace
-
-void detail::infer_creation(const Call& call, Outputs& out) {
-  out.add(call.attrs[0].shape(), call.attrs[1].dtype());
-  if (!out.device().is_meta()) out.place_on(call.attrs[2].device());
-}
-
-std::vector<AttrSpec> detail::creation_attrs(std::initializer_list<AttrSpec> more) {
-  std::vector<AttrSpec> attrs = {{"shape", kShape}, {"dtype", kDType}, {"device", kDevice}};
-  attrs.insert(attrs.end(), more);
-  return attrs;
-}
 
 Tensor detail::finish_creation(Tensor made, const TensorOptions& options) {
   if (options.requires_grad) made.requires_grad_();

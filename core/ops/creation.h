@@ -23,6 +23,7 @@ class NestedList {
   NestedList(Number number) : value_(number), is_number_(true) {}
   NestedList(std::initializer_list<NestedList> items) : NestedList(Range{items.begin(), items.size()}) {}
 
+  /// A number has a value, and a list has items.
   bool is_number() const { return is_number_; }
   Scalar value() const { return value_; }
   const NestedList* begin() const { return first_; }
@@ -44,6 +45,7 @@ class NestedList {
 /// `tensor({{1, 2}, {3, 4}})`; `tensor(2.5)` has no axes.
 Tensor tensor(const NestedList& values, const TensorOptions& options = {});
 
+/// Options of `from_blob`.
 struct BlobOptions {
   /// In elements; row-major if empty.
   Strides strides = {};
@@ -54,6 +56,7 @@ struct BlobOptions {
 /// Wraps the caller's CPU memory without a copy. It must be aligned for the dtype and outlive every tensor on it.
 Tensor from_blob(void* data, const Shape& shape, DType dtype, const BlobOptions& options = {});
 
+/// The same, with the dtype of the pointer.
 template <class T>
 Tensor from_blob(T* data, const Shape& shape, const BlobOptions& options = {}) {
   return from_blob(data, shape, dtype_of<T>(), options);
@@ -76,6 +79,7 @@ Tensor tensor(const std::vector<T>& values, const TensorOptions& options = {}) {
 
 /// A tensor whose values are not set.
 Tensor empty(const Shape& shape, const TensorOptions& options = {});
+/// A tensor of zeros, of ones, or of one value.
 Tensor zeros(const Shape& shape, const TensorOptions& options = {});
 Tensor ones(const Shape& shape, const TensorOptions& options = {});
 Tensor full(const Shape& shape, Scalar value, const TensorOptions& options = {});
@@ -90,6 +94,7 @@ Tensor arange(Scalar stop, const TensorOptions& options = {});
 Tensor arange(Scalar start, Scalar stop, Scalar step = 1, const TensorOptions& options = {});
 /// `count` evenly spaced values, both ends included.
 Tensor linspace(double start, double stop, Dim count, const TensorOptions& options = {});
+/// The identity matrix.
 Tensor eye(Dim size, const TensorOptions& options = {});
 
 }  // namespace reel

@@ -14,6 +14,7 @@ namespace reel {
 /// has the letters that occur once, in alphabetical order. The result may be a view of a single operand.
 Tensor einsum(const std::string& equation, const std::vector<Tensor>& operands);
 
+/// An operand of the `einsum` that takes integers.
 struct LabelledTensor {
   Tensor tensor;
   Ints labels;  ///< Any integer for each axis.
@@ -22,6 +23,7 @@ struct LabelledTensor {
 /// The same with integers for letters, of which a large network has too few: `einsum({{a, {0, 1}}, {b, {1}}}, {0})`.
 Tensor einsum(const std::vector<LabelledTensor>& operands, const Ints& output);
 
+/// What `einsum_path` gives.
 struct EinsumPath {
   /// The pairs that are contracted, in order. The operands are numbered first, and then each pair's result.
   std::vector<std::pair<int, int>> pairs;

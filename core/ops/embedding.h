@@ -7,6 +7,7 @@
 
 namespace reel {
 
+/// Options of `embedding`.
 struct EmbeddingOptions {
   /// A row that gets no gradient. A negative one counts from the end.
   std::optional<std::int64_t> padding_index = std::nullopt;

@@ -4,6 +4,7 @@
 
 namespace reel {
 
+/// Options of `graph_conv`.
 struct GraphConvOptions {
   /// One for each edge; ones if not given.
   Tensor edge_weights = {};

@@ -12,6 +12,7 @@ namespace reel::linalg {
 /// A singular `a` is a ValueError.
 Tensor solve(const Tensor& a, const Tensor& b);
 
+/// Options of `solve_triangular`.
 struct TriangularOptions {
   bool upper = false;
   bool unit_diagonal = false;  ///< Takes the diagonal to be ones, whatever it holds.
@@ -19,6 +20,7 @@ struct TriangularOptions {
 /// The same, reading only one triangle of `a`.
 Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOptions& options = {});
 
+/// What `lstsq` gives.
 struct LeastSquares {
   Tensor solution;
   Tensor residuals;  ///< The sum of squared errors for each column of `b`.
@@ -34,8 +36,10 @@ Tensor inv(const Tensor& a);
 /// The Moore-Penrose pseudo-inverse, with `rtol` as in `lstsq`.
 Tensor pinv(const Tensor& a, std::optional<double> rtol = std::nullopt);
 
+/// The determinant.
 Tensor det(const Tensor& a);
 
+/// What `slogdet` gives.
 struct SignAndLog {
   Tensor sign;
   Tensor logabsdet;
@@ -47,13 +51,17 @@ SignAndLog slogdet(const Tensor& a);
 /// that is not positive definite is a ValueError.
 Tensor cholesky(const Tensor& a, bool upper = false);
 
+/// What `qr` gives.
 struct QR {
   Tensor q;
   Tensor r;
 };
 /// `a = q r`, with orthonormal columns in `q` and an upper triangular `r`. With `complete`, `q` is square.
 QR qr(const Tensor& a, bool complete = false);
+/// Stops NumPy's `"reduced"`, which would be taken for true.
+QR qr(const Tensor& a, const char* mode) = delete;
 
+/// What `lu` gives.
 struct LU {
   Tensor p;
   Tensor l;
@@ -62,13 +70,17 @@ struct LU {
 /// `a = p l u`, with a permutation `p`, a lower triangular `l` that has ones on its diagonal, and an upper `u`.
 LU lu(const Tensor& a);
 
+/// What `eigh` gives.
 struct Eigenpairs {
   Tensor eigenvalues;   ///< In rising order.
   Tensor eigenvectors;  ///< As columns.
 };
 /// Of a symmetric matrix, of which it reads the lower triangle, or the `upper`.
 Eigenpairs eigh(const Tensor& a, bool upper = false);
+/// Stops NumPy's `"L"`, which would be taken for true.
+Eigenpairs eigh(const Tensor& a, const char* triangle) = delete;
 
+/// What `svd` gives.
 struct SVD {
   Tensor u;
   Tensor s;  ///< In falling order.

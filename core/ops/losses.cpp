@@ -10,11 +10,10 @@
 
 namespace reel {
 
+using detail::at_least_float32;
 using detail::op;
 
 namespace {
-
-Tensor wide(const Tensor& x) { return x.to(detail::widened(x.dtype())); }
 
 // Under Autocast a loss takes its input as float32, and so gives that.
 Tensor operand(const Tensor& x) { return is_half(x.dtype()) && detail::autocasts() ? x.to(float32) : x; }
@@ -23,14 +22,15 @@ Tensor operand(const Tensor& x) { return is_half(x.dtype()) && detail::autocasts
 template <class Options>
 Tensor reduced(const char* who, Tensor losses, DType dtype, const Options& options, const Tensor& count = {}) {
   if (options.sample_weight.defined()) {
-    losses = wide(losses);
+    losses = at_least_float32(losses);
     losses = losses * detail::along_first_axes(who, options.sample_weight, losses.shape()).to(losses.dtype());
   }
   switch (options.reduction) {
     case Reduction::none: return losses.to(dtype);
     case Reduction::sum: return sum(losses).to(dtype);
-    case Reduction::batchmean: return (losses.ndim() == 0 ? losses : sum(wide(losses)) / losses.shape()[0]).to(dtype);
-    default: return (count.defined() ? sum(wide(losses)) / count : mean(losses)).to(dtype);
+    case Reduction::batchmean:
+      return (losses.ndim() == 0 ? losses : sum(at_least_float32(losses)) / losses.shape()[0]).to(dtype);
+    default: return (count.defined() ? sum(at_least_float32(losses)) / count : mean(losses)).to(dtype);
   }
 }
 
@@ -154,13 +154,13 @@ struct RowLosses {
 };
 
 RowLosses soft_losses(const Rows& rows, const Tensor& class_weight, double smoothing) {
-  Tensor target = wide(rows.target);
+  Tensor target = at_least_float32(rows.target);
   if (smoothing != 0) target = target * (1 - smoothing) + full_like(target, smoothing) / target.shape()[1];
-  return {row_losses(wide(rows.scores), class_weight.defined() ? target * class_weight : target, true)};
+  return {row_losses(at_least_float32(rows.scores), class_weight.defined() ? target * class_weight : target, true)};
 }
 
 RowLosses hard_losses(const Rows& rows, const Tensor& class_weight, const ClassLossOptions& options, bool are_logits) {
-  const Tensor scores = wide(rows.scores);
+  const Tensor scores = at_least_float32(rows.scores);
   const Tensor kept = options.ignore_index ? rows.target != *options.ignore_index : Tensor();
   const Tensor classes = kept.defined() ? where(kept, rows.target, 0) : rows.target;
   Tensor losses = row_losses(scores, classes, are_logits);
@@ -227,7 +227,7 @@ Tensor error_loss(const char* who, const Tensor& prediction, const Tensor& targe
                   Function loss_of) {
   check_pair(who, prediction, target);
   const Tensor given = operand(prediction);
-  return reduced(who, loss_of(wide(given) - target), detail::result_type({given, target}), options);
+  return reduced(who, loss_of(at_least_float32(given) - target), detail::result_type({given, target}), options);
 }
 
 }  // namespace
@@ -297,12 +297,12 @@ Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, const KLDiv
   check_pair("kl_div", log_probabilities, target);
   detail::expect_floating("kl_div", target);
   const Tensor given = operand(log_probabilities);
-  const Tensor share = options.log_target ? exp(wide(target)) : wide(target);
+  const Tensor share = options.log_target ? exp(at_least_float32(target)) : at_least_float32(target);
   // Both logarithms may be infinite where the target is 0.
   const Tensor absent = share == 0;
-  const Tensor logs = options.log_target ? where(absent, 0, wide(target)) : log(where(absent, 1, share));
-  return reduced("kl_div", share * (logs - where(absent, 0, wide(given))), detail::result_type({given, target}),
-                 options);
+  const Tensor logs = options.log_target ? where(absent, 0, at_least_float32(target)) : log(where(absent, 1, share));
+  return reduced("kl_div", share * (logs - where(absent, 0, at_least_float32(given))),
+                 detail::result_type({given, target}), options);
 }
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, const ClassLossOptions& options) {

@@ -11,15 +11,19 @@ namespace reel {
 /// `batchmean` divides the sum by the size of the first axis.
 enum class Reduction : std::uint8_t { mean, sum, none, batchmean };
 
+/// Options of `mse_loss` and `l1_loss`. The other losses' options start with the same two.
 struct LossOptions {
   Reduction reduction = Reduction::mean;
   /// Multiplies the losses, whose first axes are its shape. It leaves the divisor of a mean as it is.
   Tensor sample_weight = {};
 };
 
+/// The squared error.
 Tensor mse_loss(const Tensor& prediction, const Tensor& target, const LossOptions& options = {});
+/// The absolute error.
 Tensor l1_loss(const Tensor& prediction, const Tensor& target, const LossOptions& options = {});
 
+/// Options of `huber_loss`.
 struct HuberLossOptions {
   Reduction reduction = Reduction::mean;
   Tensor sample_weight = {};
@@ -29,6 +33,7 @@ struct HuberLossOptions {
 /// Half the squared error up to `delta`, and a straight line from there.
 Tensor huber_loss(const Tensor& prediction, const Tensor& target, const HuberLossOptions& options = {});
 
+/// Options of `kl_div`.
 struct KLDivOptions {
   Reduction reduction = Reduction::mean;
   Tensor sample_weight = {};
@@ -38,6 +43,7 @@ struct KLDivOptions {
 /// target * (log(target) - log_probabilities), and 0 where the target is. `batchmean` makes that the divergence.
 Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, const KLDivOptions& options = {});
 
+/// Options of `cross_entropy` and `nll_loss`.
 struct ClassLossOptions {
   Reduction reduction = Reduction::mean;
   Tensor sample_weight = {};
@@ -56,6 +62,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const ClassLoss
 /// The same for log-probabilities and integer classes.
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const ClassLossOptions& options = {});
 
+/// Options of the two binary cross-entropies.
 struct BinaryLossOptions {
   Reduction reduction = Reduction::mean;
   Tensor sample_weight = {};

@@ -20,6 +20,7 @@ Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const Tensor& we
 Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight = {}, const Tensor& bias = {},
                   double eps = 1e-5);
 
+/// Options of `batch_norm`.
 struct BatchNormOptions {
   bool training = false;
   double momentum = 0.1;

@@ -8,15 +8,9 @@
 namespace reel {
 
 using detail::op;
+using detail::without_last;
 
 namespace {
-
-// The shape without its last `count` axes.
-Shape leading(const Shape& shape, int count) {
-  Shape result;
-  for (int axis = 0; axis < shape.size() - count; ++axis) result.push_back(shape[axis]);
-  return result;
-}
 
 Shape followed_by(Shape shape, std::initializer_list<Dim> more) {
   for (const Dim size : more) shape.push_back(size);
@@ -39,7 +33,8 @@ void infer_matmul(const Call& call, Outputs& out) {
   const Tensor& a = call.input(0);
   const Tensor& b = call.input(1);
   check_inner_sizes(a, b);
-  if (a.ndim() < 2 || b.ndim() != a.ndim() || (a.ndim() > 2 && leading(a.shape(), 2) != leading(b.shape(), 2))) {
+  if (a.ndim() < 2 || b.ndim() != a.ndim() ||
+      (a.ndim() > 2 && without_last(a.shape(), 2) != without_last(b.shape(), 2))) {
     fail<ShapeError>("matmul: the op takes matrices with equal leading axes, but got ", a.shape(), " and ", b.shape());
   }
   detail::expect_same_dtype("matmul", a, b);
@@ -94,11 +89,11 @@ Outputs decompose_linear(const Call& call) {
   return call.attrs[0].flag() ? relu(y) : y;
 }
 
-Tensor as_rows(const Tensor& x) { return x.reshape({numel(leading(x.shape(), 1)), x.shape()[-1]}); }
+Tensor as_rows(const Tensor& x) { return x.reshape({numel(without_last(x.shape(), 1)), x.shape()[-1]}); }
 
 Tensor batched_matmul(const Tensor& a, const Tensor& b) {
-  const Shape a_batch = leading(a.shape(), 2);
-  const Shape b_batch = leading(b.shape(), 2);
+  const Shape a_batch = without_last(a.shape(), 2);
+  const Shape b_batch = without_last(b.shape(), 2);
   if (a_batch == b_batch) return apply(op<"matmul">(), {a, b});
   if (b.ndim() == 2)
     return apply(op<"matmul">(), {as_rows(a), b}).reshape(followed_by(a_batch, {a.shape()[-2], b.shape()[1]}));
@@ -125,7 +120,7 @@ Tensor plain_linear(const Tensor& x, const Tensor& weight, const Tensor& bias, A
   if (x.ndim() == 2) return apply(op<"linear">(), {x, weight, bias}, {fused});
   check_linear(x, weight);
   return apply(op<"linear">(), {as_rows(x), weight, bias}, {fused})
-      .reshape(followed_by(leading(x.shape(), 1), {weight.shape()[0]}));
+      .reshape(followed_by(without_last(x.shape(), 1), {weight.shape()[0]}));
 }
 
 }  // namespace

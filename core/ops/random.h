@@ -4,6 +4,7 @@
 
 #include <reel/core/ops/creation.h>
 
+#include <concepts>
 #include <cstdint>
 
 namespace reel {
@@ -29,5 +30,8 @@ Tensor randperm(Dim count, const TensorOptions& options = {});
 
 /// Zeroes each element with probability `p` and scales the rest by 1 / (1 - p). Returns `x` if not `training`.
 Tensor dropout(const Tensor& x, double p = 0.5, bool training = true);
+/// Stops `dropout(x, training)`, whose flag would be taken for `p`.
+template <std::same_as<bool> Flag>
+Tensor dropout(const Tensor& x, Flag training) = delete;
 
 }  // namespace reel

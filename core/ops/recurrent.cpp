@@ -221,7 +221,7 @@ void check_weights(const char* who, Cell cell, const Tensor& x, const RecurrentW
 }
 
 RecurrentOutput run(const char* who, Cell cell, const Tensor& x, const RecurrentWeights& weights,
-                    const RecurrentState& state, const RecurrenceOptions& options) {
+                    const RecurrentState& state, const RecurrentOptions& options) {
   check_weights(who, cell, x, weights);
   const Dim samples = x.shape()[0];
   const Dim steps = x.shape()[1];
@@ -290,22 +290,22 @@ RecurrentState RecurrentState::detach() const {
 }
 
 RecurrentOutput rnn_tanh(const Tensor& x, const RecurrentWeights& weights, const RecurrentState& state,
-                         const RecurrenceOptions& options) {
+                         const RecurrentOptions& options) {
   return run("rnn_tanh", Cell::tanh, x, weights, state, options);
 }
 
 RecurrentOutput rnn_relu(const Tensor& x, const RecurrentWeights& weights, const RecurrentState& state,
-                         const RecurrenceOptions& options) {
+                         const RecurrentOptions& options) {
   return run("rnn_relu", Cell::relu, x, weights, state, options);
 }
 
 RecurrentOutput gru(const Tensor& x, const RecurrentWeights& weights, const RecurrentState& state,
-                    const RecurrenceOptions& options) {
+                    const RecurrentOptions& options) {
   return run("gru", Cell::gru, x, weights, state, options);
 }
 
 RecurrentOutput lstm(const Tensor& x, const RecurrentWeights& weights, const RecurrentState& state,
-                     const RecurrenceOptions& options) {
+                     const RecurrentOptions& options) {
   return run("lstm", Cell::lstm, x, weights, state, options);
 }
 

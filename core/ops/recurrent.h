@@ -22,12 +22,14 @@ struct RecurrentState {
   RecurrentState detach() const;
 };
 
+/// What a recurrent function gives.
 struct RecurrentOutput {
   Tensor output;  ///< The hidden state at each step.
   RecurrentState state;
 };
 
-struct RecurrenceOptions {
+/// Options of `rnn_tanh`, `rnn_relu`, `gru` and `lstm`.
+struct RecurrentOptions {
   /// Integers [N] from 0 to T. Steps past a sample's length give zeros and leave its state as it is.
   Tensor lengths = {};
   /// Runs from each sample's last step to its first.
@@ -36,13 +38,13 @@ struct RecurrenceOptions {
 
 /// From x [N, T, features] to [N, T, units] and the state after the last step.
 RecurrentOutput rnn_tanh(const Tensor& x, const RecurrentWeights& weights, const RecurrentState& state = {},
-                         const RecurrenceOptions& options = {});
+                         const RecurrentOptions& options = {});
 RecurrentOutput rnn_relu(const Tensor& x, const RecurrentWeights& weights, const RecurrentState& state = {},
-                         const RecurrenceOptions& options = {});
+                         const RecurrentOptions& options = {});
 RecurrentOutput gru(const Tensor& x, const RecurrentWeights& weights, const RecurrentState& state = {},
-                    const RecurrenceOptions& options = {});
+                    const RecurrentOptions& options = {});
 RecurrentOutput lstm(const Tensor& x, const RecurrentWeights& weights, const RecurrentState& state = {},
-                     const RecurrenceOptions& options = {});
+                     const RecurrentOptions& options = {});
 
 /// One step, from x [N, features] to the next state.
 Tensor rnn_tanh_cell(const Tensor& x, const RecurrentWeights& weights, const Tensor& hidden = {});

@@ -99,14 +99,15 @@ std::vector<Op> detail::update_ops() {
   };
 }
 
-void sgd_update(const std::vector<SgdSlot>& slots, const Tensor& lr, const SgdRule& rule) {
-  update(detail::op<"sgd_update">(), slots, lr, {rule.momentum, rule.weight_decay, rule.nesterov}, &SgdSlot::parameter,
-         &SgdSlot::gradient, &SgdSlot::velocity);
+void sgd_update(const std::vector<SGDSlot>& slots, const Tensor& lr, const SGDUpdateOptions& options) {
+  update(detail::op<"sgd_update">(), slots, lr, {options.momentum, options.weight_decay, options.nesterov},
+         &SGDSlot::parameter, &SGDSlot::gradient, &SGDSlot::velocity);
 }
 
-void adam_update(const std::vector<AdamSlot>& slots, const Tensor& lr, const AdamRule& rule) {
-  update(detail::op<"adam_update">(), slots, lr, {rule.beta1, rule.beta2, rule.eps, rule.weight_decay, rule.decoupled},
-         &AdamSlot::parameter, &AdamSlot::gradient, &AdamSlot::mean, &AdamSlot::mean_square, &AdamSlot::step);
+void adam_update(const std::vector<AdamSlot>& slots, const Tensor& lr, const AdamUpdateOptions& options) {
+  update(detail::op<"adam_update">(), slots, lr,
+         {options.beta1, options.beta2, options.eps, options.weight_decay, options.decoupled}, &AdamSlot::parameter,
+         &AdamSlot::gradient, &AdamSlot::mean, &AdamSlot::mean_square, &AdamSlot::step);
 }
 
 }  // namespace reel

@@ -11,20 +11,24 @@
 
 namespace reel {
 
-struct SgdSlot {
+/// One parameter of `sgd_update`, with its state.
+struct SGDSlot {
   Tensor parameter;
   Tensor gradient;
   Tensor velocity = {};  ///< Starts at zero; needed only with momentum.
 };
 
-struct SgdRule {
+/// Options of `sgd_update`.
+struct SGDUpdateOptions {
   double momentum = 0;
   double weight_decay = 0;
   bool nesterov = false;
 };
 
-void sgd_update(const std::vector<SgdSlot>& slots, const Tensor& lr, const SgdRule& rule = {});
+/// One step of SGD, in place.
+void sgd_update(const std::vector<SGDSlot>& slots, const Tensor& lr, const SGDUpdateOptions& options = {});
 
+/// One parameter of `adam_update`, with its state.
 struct AdamSlot {
   Tensor parameter;
   Tensor gradient;
@@ -33,7 +37,8 @@ struct AdamSlot {
   Tensor step;         ///< One int64 that starts at zero, and that the update raises.
 };
 
-struct AdamRule {
+/// Options of `adam_update`.
+struct AdamUpdateOptions {
   double beta1 = 0.9;
   double beta2 = 0.999;
   double eps = 1e-8;
@@ -41,6 +46,7 @@ struct AdamRule {
   bool decoupled = false;  ///< Shrinks the parameter itself, as AdamW does, instead of adding to the gradient.
 };
 
-void adam_update(const std::vector<AdamSlot>& slots, const Tensor& lr, const AdamRule& rule = {});
+/// One step of Adam or AdamW, in place.
+void adam_update(const std::vector<AdamSlot>& slots, const Tensor& lr, const AdamUpdateOptions& options = {});
 
 }  // namespace reel

@@ -38,7 +38,7 @@ static Array new_array(const int64_t* shape, size_t ndim) {
 static reel_session* load(const char* path) {
   reel_graph* graph;
   reel_session* session;
-  check(reel_graph_load(path, &graph));
+  check(reel_load_graph(path, &graph));
   check(reel_session_new(graph, NULL, 0, &session));
   reel_graph_free(graph);
   return session;

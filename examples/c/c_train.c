@@ -83,7 +83,7 @@ static void save(reel_tensor* const* weights, const char* path) {
   reel_tensor* logits = forward(weights, points);
   reel_tensor* probabilities = call("softmax", REEL_ARGS(reel_tensor_arg(logits)));
   check(reel_graph_add_output(graph, "probabilities", probabilities));
-  check(reel_graph_save(path, graph));
+  check(reel_save_graph(path, graph));
   reel_tensor_free(probabilities);
   reel_tensor_free(logits);
   reel_tensor_free(points);

@@ -57,10 +57,6 @@ Usage::Usage(const Program& program) : readers(program.buffers.size()), writers(
   }
 }
 
-bool Usage::is_set_once(const Program& program, int buffer) const {
-  return writers[buffer].size() == 1 && program.nodes[writers[buffer][0]].is_pure();
-}
-
 bool Usage::is_written_between(int buffer, int after, int before) const {
   if (buffer >= std::ssize(writers)) return false;  // a constant that a pass has added since
   const auto next = std::ranges::upper_bound(writers[buffer], after);

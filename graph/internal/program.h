@@ -98,8 +98,6 @@ struct Program {
 struct Usage {
   explicit Usage(const Program& program);
 
-  /// Whether one pure node gives the buffer its values, for good.
-  bool is_set_once(const Program& program, int buffer) const;
   bool is_written_between(int buffer, int after, int before) const;
   /// The last node that touches the buffer, or -1.
   int last(int buffer) const;

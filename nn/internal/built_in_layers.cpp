@@ -31,8 +31,12 @@ BuiltInLayer convolution_row(const char* name) {
   });
 }
 
-RecurrentOptions recurrent_options(const Arguments& a) {
+RecurrentLayerOptions recurrent_options(const Arguments& a) {
   return {a["layers"], a["bias"], a["dropout"], a["bidirectional"], a["return_sequences"]};
+}
+
+RNNOptions rnn_options(const Arguments& a) {
+  return {a["layers"], a["nonlinearity"], a["bias"], a["dropout"], a["bidirectional"], a["return_sequences"]};
 }
 
 Embedding embedding_from(const Arguments& a) {
@@ -99,7 +103,7 @@ std::span<const BuiltInLayer> built_in_layers() {
       row<Embedding>("Embedding", [](const Arguments& a) { return embedding_from(a); }),
       row<PositionEmbedding>("PositionEmbedding",
                              [](const Arguments& a) { return PositionEmbedding(a["max_length"]); }),
-      row<RNN>("RNN", [](const Arguments& a) { return RNN(a["units"], recurrent_options(a), a["nonlinearity"]); }),
+      row<RNN>("RNN", [](const Arguments& a) { return RNN(a["units"], rnn_options(a)); }),
       row<GRU>("GRU", [](const Arguments& a) { return GRU(a["units"], recurrent_options(a)); }),
       row<LSTM>("LSTM", [](const Arguments& a) { return LSTM(a["units"], recurrent_options(a)); }),
       row<MultiHeadAttention>("MultiHeadAttention",

@@ -11,6 +11,7 @@
 
 namespace reel::nn {
 
+/// Options of MultiHeadAttention.
 struct MultiHeadAttentionOptions {
   double dropout = 0;  ///< In training, on the weights.
   bool bias = true;
@@ -47,8 +48,10 @@ class MultiHeadAttention : public LazyLayer {
   Layer* output_ = nullptr;
 };
 
+/// The activation between a TransformerBlock's two dense layers.
 enum class FeedForward : std::uint8_t { relu, gelu };
 
+/// Options of TransformerBlock.
 struct TransformerBlockOptions {
   double dropout = 0.1;  ///< In training: on the attention's weights, the hidden layer and each branch's output.
   FeedForward activation = FeedForward::relu;

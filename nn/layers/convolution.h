@@ -67,6 +67,7 @@ class Conv3D : public Convolution {
   Conv3D(std::int64_t filters, const Ints& kernel_size, const ConvLayerOptions& options = {});
 };
 
+/// Options of ConvTranspose2D.
 struct ConvTransposeLayerOptions {
   Ints stride = 1;
   Ints padding = 0;

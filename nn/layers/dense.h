@@ -7,6 +7,7 @@
 
 namespace reel::nn {
 
+/// Options of Dense.
 struct DenseOptions {
   bool bias = true;
 };

@@ -7,6 +7,7 @@
 
 namespace reel::nn {
 
+/// Options of GraphConv.
 struct GraphConvLayerOptions {
   bool self_loops = true;
   bool normalize = true;

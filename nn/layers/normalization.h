@@ -7,6 +7,7 @@
 
 namespace reel::nn {
 
+/// Options of BatchNorm.
 struct BatchNormLayerOptions {
   double momentum = 0.1;  ///< The weight of each new batch in the running statistics.
   double eps = 1e-5;
@@ -38,6 +39,7 @@ class BatchNorm : public LazyLayer {
   Tensor batches_;
 };
 
+/// Options of LayerNorm.
 struct LayerNormOptions {
   int axes = 1;  ///< How many of the last axes are standardised together.
   double eps = 1e-5;
@@ -65,6 +67,7 @@ class LayerNorm : public LazyLayer {
   Tensor bias_;
 };
 
+/// Options of RMSNorm.
 struct RMSNormOptions {
   int axes = 1;                              ///< How many of the last axes are taken together.
   std::optional<double> eps = std::nullopt;  ///< As in `rms_norm`.
@@ -89,6 +92,7 @@ class RMSNorm : public LazyLayer {
   Tensor weight_;
 };
 
+/// Options of GroupNorm.
 struct GroupNormOptions {
   double eps = 1e-5;
   bool affine = true;  ///< Learns a scale and a shift for each channel.

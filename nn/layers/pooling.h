@@ -33,7 +33,7 @@ class AvgPool2D : public Layer {
   PoolOptions options_;
 };
 
-/// The same pair for [N, C, L].
+/// The maximum of each window of [N, C, L].
 class MaxPool1D : public Layer {
  public:
   explicit MaxPool1D(std::int64_t window, const PoolOptions& options = {});
@@ -46,6 +46,7 @@ class MaxPool1D : public Layer {
   PoolOptions options_;
 };
 
+/// The mean of each window of [N, C, L], with padding counted as zeros.
 class AvgPool1D : public Layer {
  public:
   explicit AvgPool1D(std::int64_t window, const PoolOptions& options = {});
@@ -58,7 +59,7 @@ class AvgPool1D : public Layer {
   PoolOptions options_;
 };
 
-/// Pools the one to three axes after [N, C] to `size`, which is one number or one for each: `AdaptiveAvgPool({4, 6})`.
+/// Averages the one to three axes after [N, C] to `size`, one number or one for each: `AdaptiveAvgPool({4, 6})`.
 class AdaptiveAvgPool : public Layer {
  public:
   explicit AdaptiveAvgPool(const Ints& size);
@@ -70,6 +71,7 @@ class AdaptiveAvgPool : public Layer {
   Ints size_;
 };
 
+/// The same with the maximum.
 class AdaptiveMaxPool : public Layer {
  public:
   explicit AdaptiveMaxPool(const Ints& size);
@@ -81,7 +83,7 @@ class AdaptiveMaxPool : public Layer {
   Ints size_;
 };
 
-/// Pools all axes after [N, C], and drops them.
+/// The mean over all axes after [N, C], which are dropped.
 class GlobalAvgPool : public Layer {
  public:
   GlobalAvgPool() { declare_static(); }
@@ -90,6 +92,7 @@ class GlobalAvgPool : public Layer {
   Tensor forward(const Tensor& x) override;
 };
 
+/// The same with the maximum.
 class GlobalMaxPool : public Layer {
  public:
   GlobalMaxPool() { declare_static(); }

@@ -8,6 +8,7 @@
 
 namespace reel::nn {
 
+/// Options of Standardize.
 struct StandardizeOptions {
   std::int64_t axis = 1;  ///< The features or channels. Each has figures of its own.
 };
@@ -21,6 +22,7 @@ class Standardize : public Layer {
   /// From two vectors of known figures.
   Standardize(const Tensor& mean, const Tensor& deviation, const StandardizeOptions& options = {});
 
+  /// The figures, one for each feature.
   const Tensor& mean() const { return mean_; }
   const Tensor& deviation() const { return deviation_; }
 
@@ -41,6 +43,7 @@ class TableInput : public Layer {
  public:
   explicit TableInput(const data::TableEncoder& encoder);
 
+  /// The one that it carries.
   const data::TableEncoder& encoder() const { return encoder_; }
 
  protected:

@@ -17,7 +17,7 @@ namespace {
 using detail::Run;
 
 template <class... More>
-void keep_options(const Layer& layer, std::int64_t units, const RecurrentOptions& options, const More&... more) {
+void keep_options(const Layer& layer, std::int64_t units, const RecurrentLayerOptions& options, const More&... more) {
   detail::keep_arguments(layer, {{"units", units},
                                  {"layers", options.layers},
                                  {"bias", options.bias},
@@ -25,6 +25,10 @@ void keep_options(const Layer& layer, std::int64_t units, const RecurrentOptions
                                  {"bidirectional", options.bidirectional},
                                  {"return_sequences", options.return_sequences},
                                  more...});
+}
+
+RecurrentLayerOptions common_part(const RNNOptions& options) {
+  return {options.layers, options.bias, options.dropout, options.bidirectional, options.return_sequences};
 }
 
 Tensor stacked(const std::vector<Tensor>& states) {
@@ -35,7 +39,7 @@ Tensor stacked(const std::vector<Tensor>& states) {
 }  // namespace
 
 Recurrent::Recurrent(const char* name, Function function, int gates, std::int64_t units,
-                     const RecurrentOptions& options)
+                     const RecurrentLayerOptions& options)
     : name_(name), function_(function), gates_(gates), units_(units), options_(options) {
   detail::expect_at_least(name, "units", units, 1);
   detail::expect_at_least(name, "layers", options.layers, 1);
@@ -148,20 +152,21 @@ RecurrentOutput Recurrent::run(const Tensor& x, const RecurrentState& state, con
   return result;
 }
 
-RNN::RNN(std::int64_t units, const RecurrentOptions& options, Nonlinearity nonlinearity)
-    : Recurrent("RNN", nonlinearity == Nonlinearity::relu ? rnn_relu : rnn_tanh, 1, units, options) {
+RNN::RNN(std::int64_t units, const RNNOptions& options)
+    : Recurrent("RNN", options.nonlinearity == Nonlinearity::relu ? rnn_relu : rnn_tanh, 1, units,
+                common_part(options)) {
   declare_static();
-  keep_options(*this, units, options, detail::Argument("nonlinearity", nonlinearity));
-  if (nonlinearity > Nonlinearity::relu)
-    fail<ValueError>("RNN: there is no nonlinearity number ", static_cast<int>(nonlinearity));
+  keep_options(*this, units, common_part(options), detail::Argument("nonlinearity", options.nonlinearity));
+  if (options.nonlinearity > Nonlinearity::relu)
+    fail<ValueError>("RNN: there is no nonlinearity number ", static_cast<int>(options.nonlinearity));
 }
 
-GRU::GRU(std::int64_t units, const RecurrentOptions& options) : Recurrent("GRU", gru, 3, units, options) {
+GRU::GRU(std::int64_t units, const RecurrentLayerOptions& options) : Recurrent("GRU", gru, 3, units, options) {
   declare_static();
   keep_options(*this, units, options);
 }
 
-LSTM::LSTM(std::int64_t units, const RecurrentOptions& options) : Recurrent("LSTM", lstm, 4, units, options) {
+LSTM::LSTM(std::int64_t units, const RecurrentLayerOptions& options) : Recurrent("LSTM", lstm, 4, units, options) {
   declare_static();
   keep_options(*this, units, options);
 }

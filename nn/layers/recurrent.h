@@ -8,7 +8,8 @@
 
 namespace reel::nn {
 
-struct RecurrentOptions {
+/// Options of GRU and LSTM.
+struct RecurrentLayerOptions {
   std::int64_t layers = 1;
   bool bias = true;
   double dropout = 0;  ///< In training, on the output of each layer but the last.
@@ -31,12 +32,13 @@ class Recurrent : public LazyLayer {
   ///     state = next.detach();
   RecurrentOutput run(const Tensor& x, const RecurrentState& state = {}, const Tensor& lengths = {});
 
+  /// The parameters of one layer in one direction.
   RecurrentWeights weights(std::int64_t layer = 0, bool reverse = false) const;
 
  protected:
   using Function = RecurrentOutput (*)(const Tensor&, const RecurrentWeights&, const RecurrentState&,
-                                       const RecurrenceOptions&);
-  Recurrent(const char* name, Function function, int gates, std::int64_t units, const RecurrentOptions& options);
+                                       const RecurrentOptions&);
+  Recurrent(const char* name, Function function, int gates, std::int64_t units, const RecurrentLayerOptions& options);
 
   Tensor forward(const Tensor& x) override;
   Tensor forward(const std::vector<Tensor>& inputs) override;
@@ -54,29 +56,39 @@ class Recurrent : public LazyLayer {
   Function function_;
   int gates_;
   std::int64_t units_;
-  RecurrentOptions options_;
+  RecurrentLayerOptions options_;
   std::vector<Tensor> weights_;
 };
 
+/// What an RNN applies at each step.
 enum class Nonlinearity : std::uint8_t { tanh, relu };
+
+/// RecurrentLayerOptions, and the nonlinearity.
+struct RNNOptions {
+  std::int64_t layers = 1;
+  Nonlinearity nonlinearity = Nonlinearity::tanh;
+  bool bias = true;
+  double dropout = 0;
+  bool bidirectional = false;
+  bool return_sequences = true;
+};
 
 /// Elman's network: `RNN(64)`.
 class RNN : public Recurrent {
  public:
-  explicit RNN(std::int64_t units, const RecurrentOptions& options = {},
-               Nonlinearity nonlinearity = Nonlinearity::tanh);
+  explicit RNN(std::int64_t units, const RNNOptions& options = {});
 };
 
 /// Gated recurrent units: `GRU(64, {.layers = 2, .bidirectional = true})`.
 class GRU : public Recurrent {
  public:
-  explicit GRU(std::int64_t units, const RecurrentOptions& options = {});
+  explicit GRU(std::int64_t units, const RecurrentLayerOptions& options = {});
 };
 
 /// Long short-term memory: `LSTM(64, {.return_sequences = false})`.
 class LSTM : public Recurrent {
  public:
-  explicit LSTM(std::int64_t units, const RecurrentOptions& options = {});
+  explicit LSTM(std::int64_t units, const RecurrentLayerOptions& options = {});
 };
 
 }  // namespace reel::nn

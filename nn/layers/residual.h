@@ -13,6 +13,7 @@ namespace reel::nn {
 /// "body.1", ... Several inputs are shared as in a Sequential, and the first is the one that is added.
 class Residual : public Layer {
  public:
+  /// With these layers, one after another, as its body.
   template <std::derived_from<Layer> First, std::derived_from<Layer>... Rest>
   explicit Residual(First first, Rest... rest) : Residual(body_of(std::move(first), std::move(rest)...)) {}
   /// With any one layer as "body".

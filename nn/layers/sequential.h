@@ -37,6 +37,7 @@ class Sequential : public Layer {
   Layer& add(std::unique_ptr<Layer> layer);
   Layer& add(const std::string& name, std::unique_ptr<Layer> layer);
 
+  /// The number of layers.
   std::int64_t size() const { return static_cast<std::int64_t>(steps_.size()); }
   /// The layer at a position; a negative one counts from the end.
   Layer& operator[](std::int64_t position) const;

@@ -1,6 +1,7 @@
 // What an optimizer adds to the bookkeeping in Optimizer: the state of one parameter, and the ops that update it.
 #pragma once
 
+#include <reel/core/internal/widening.h>
 #include <reel/core/tensor_dict.h>
 #include <reel/optim/optimizer.h>
 #include <reel/optim/rule.h>
@@ -12,6 +13,8 @@
 #include <vector>
 
 namespace reel::optim::detail {
+
+using reel::detail::at_least_float32;
 
 /// The arguments of one update of parameters that share a group, a device and a dtype. They are kept from step to step,
 /// so that a step only fills in gradients.
@@ -62,7 +65,5 @@ std::unique_ptr<Algorithm> algorithm_of(std::shared_ptr<const Rule> rule);
 
 /// Sets each group's rate. A group that follows group 0 goes on doing so if their rates stay equal.
 void set_rates(Optimizer& optimizer, const std::vector<double>& rates);
-
-inline Tensor at_least_float32(const Tensor& x) { return is_half(x.dtype()) ? x.to(float32) : x; }
 
 }  // namespace reel::optim::detail

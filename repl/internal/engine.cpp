@@ -7,10 +7,7 @@
 #include <reel/repl/internal/text/cursor.h>
 #include <reel/repl/internal/text/tokens.h>
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <csignal>
 #include <filesystem>
 
 namespace reel::repl {
@@ -107,8 +104,5 @@ std::string Engine::help(std::string_view input, std::size_t cursor) {
   const std::optional<Name> callee = callee_around_end(before);
   return text.empty() && callee ? help_on(impl_->session, *callee) : text;
 }
-
-// By the signal, so that a `fit` with a checkpoint gets to save it.
-void Engine::interrupt() { kill(getpid(), SIGINT); }
 
 }  // namespace reel::repl

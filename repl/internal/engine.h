@@ -54,9 +54,6 @@ class Engine {
   /// The declarations and comments of the name at the byte `cursor`, or of the call around it. Empty if there is none.
   std::string help(std::string_view input, std::size_t cursor);
 
-  /// Does what Ctrl-C does, from any thread: asks the running input to stop, and at a second call forces it to.
-  static void interrupt();
-
  private:
   class Impl;
   std::unique_ptr<Impl> impl_;

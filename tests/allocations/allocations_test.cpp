@@ -142,7 +142,7 @@ TEST_P(Allocations, NoneInASavedGraphThatCRunsOnItsOwnMemory) {
   reel_tensor* const output = wrap(got, 0);
   reel_graph* graph = nullptr;
   reel_session* session = nullptr;
-  reel_graph_load((folder / "graph").c_str(), &graph);
+  reel_load_graph((folder / "graph").c_str(), &graph);
   ASSERT_EQ(reel_session_new(graph, nullptr, 0, &session), REEL_OK) << reel_last_error();
 
   expect_none(count([&] { reel_session_run_into(session, &input, 1, &output, 1); }));

@@ -25,7 +25,7 @@ class Boundary : public testing::Test, public Caller {
     graph::Graph doubling;
     doubling.output("y", doubling.input("x", {2}) * 2);
     io::save_graph(graph_path, doubling);
-    ASSERT_TRUE(succeeds(reel_graph_load(graph_path.c_str(), &graph)));
+    ASSERT_TRUE(succeeds(reel_load_graph(graph_path.c_str(), &graph)));
     ASSERT_TRUE(succeeds(reel_session_new(graph, nullptr, 0, &session)));
     ASSERT_TRUE(succeeds(reel_optimizer_new("SGD", &leaf, 1, nullptr, 0, &optimizer)));
     ASSERT_TRUE(succeeds(reel_dict_new(&dict)));
@@ -192,17 +192,17 @@ TEST_F(Boundary, EveryFunctionRefusesANullOrWrongTypedArgument) {
   PROBE(reel_optimizer_add_group, optimizer, &leaf, 1, &rate, 1, &small);
   PROBE(reel_optimizer_option, optimizer, 0, "lr", &real);
   PROBE(reel_optimizer_set_option, optimizer, 0, "lr", 0.5);
-  PROBE(reel_optimizer_state, optimizer, &other_dict);
-  PROBE(reel_optimizer_load_state, optimizer, other_dict);
+  PROBE(reel_optimizer_state_dict, optimizer, &other_dict);
+  PROBE(reel_optimizer_load_state_dict, optimizer, other_dict);
   reel_dict_free(other_dict);
 
   reel_graph* other_graph = nullptr;
-  PROBE(reel_graph_load, graph_path.c_str(), &other_graph);
+  PROBE(reel_load_graph, graph_path.c_str(), &other_graph);
   PROBE_BUT(bit(0), reel_graph_free, other_graph);
   PROBE(reel_graph_new, &other_graph);
   PROBE_BUT(bit(4), reel_graph_add_input, other_graph, "x", REEL_FLOAT32, shape, axis_names, 1, out());
   PROBE(reel_graph_add_output, other_graph, "y", tensors.back());
-  PROBE(reel_graph_save, graph_path.c_str(), other_graph);
+  PROBE(reel_save_graph, graph_path.c_str(), other_graph);
   reel_graph_free(other_graph);
 
   const reel_arg device = named("device", "cpu");
@@ -265,7 +265,7 @@ TEST_F(Boundary, EachErrorHasItsCode) {
   EXPECT_TRUE(fails(attempt("to", pair, "abacus"), REEL_ERROR_DEVICE));
   EXPECT_TRUE(fails(attempt("select", pair, 0, 2), REEL_ERROR_INDEX));
   EXPECT_TRUE(fails(attempt("zero_", leaf->value), REEL_ERROR_GRADIENT));
-  EXPECT_TRUE(fails(reel_graph_load((folder / "absent").c_str(), &absent), REEL_ERROR_IO, {"absent"}));
+  EXPECT_TRUE(fails(reel_load_graph((folder / "absent").c_str(), &absent), REEL_ERROR_IO, {"absent"}));
   EXPECT_EQ(absent, nullptr);
   EXPECT_TRUE(fails(attempt("empty", Ints{1 << 29, 1 << 29}), REEL_ERROR_MEMORY));
   EXPECT_TRUE(fails(attempt("nonzero", pair.to("meta")), REEL_ERROR_NO_DATA));

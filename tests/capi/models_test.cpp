@@ -40,7 +40,7 @@ class Models : public testing::Test, public Caller {
     io::save_graph(path, source);
     reel_graph* graph = nullptr;
     reel_session* session = nullptr;
-    EXPECT_TRUE(succeeds(reel_graph_load(path.c_str(), &graph)) &&
+    EXPECT_TRUE(succeeds(reel_load_graph(path.c_str(), &graph)) &&
                 succeeds(reel_session_new(graph, nullptr, 0, &session)));
     reel_graph_free(graph);
     return {session, reel_session_free};
@@ -139,7 +139,7 @@ TEST_F(Models, TrainingResumesFromFiles) {
   step(first.get());
   reel_dict* dict = nullptr;
   const std::string state_path = folder / "state";
-  ASSERT_TRUE(succeeds(reel_optimizer_state(first.get(), &dict)) &&
+  ASSERT_TRUE(succeeds(reel_optimizer_state_dict(first.get(), &dict)) &&
               succeeds(reel_save_safetensors(state_path.c_str(), dict)));
   reel_dict_free(dict);
   ASSERT_TRUE(succeeds(reel_dict_new(&dict)) && succeeds(reel_dict_set(dict, "weight", parameter)) &&
@@ -164,7 +164,7 @@ TEST_F(Models, TrainingResumesFromFiles) {
 
   const auto second = new_optimizer("Adam");
   ASSERT_TRUE(succeeds(reel_load_safetensors(state_path.c_str(), &dict)) &&
-              succeeds(reel_optimizer_load_state(second.get(), dict)));
+              succeeds(reel_optimizer_load_state_dict(second.get(), dict)));
   reel_dict_free(dict);
   step(second.get());
   EXPECT_TRUE(identical(weight, wanted));

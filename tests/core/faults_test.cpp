@@ -33,7 +33,7 @@ TEST(Fault, OptimizerStopsHalfway) {
   EXPECT_TRUE(throws([&] { sgd_update({{first, ones({3})}}, tensor(0.5), {.momentum = 0.9}); }, {"velocity"}));
   EXPECT_TRUE(identical(first, ones({3})));
 
-  std::vector<SgdSlot> slots(40);
+  std::vector<SGDSlot> slots(40);
   for (int i = 0; i < 40; ++i) slots[i] = {ones({i * i * 20}), full({i * i * 20}, i * 1.0)};
   sgd_update(slots, tensor(0.5));
   for (int i = 0; i < 40; ++i) EXPECT_TRUE(identical(slots[i].parameter, full({i * i * 20}, 1 - i * 0.5)));

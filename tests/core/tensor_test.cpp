@@ -314,6 +314,43 @@ TEST(TensorDict, KeepsOrderAndNamesWhatItHas) {
   EXPECT_EQ(entries, "b3a2c4");
   EXPECT_FALSE(copy.contains("c"));
   EXPECT_TRUE(throws<ValueError>([&] { copy.at("weight"); }, {"weight", "a", "b"}));
+  EXPECT_TRUE(dict["c"].is_same(dict.at("c")));
+  EXPECT_TRUE(throws<ValueError>([&] { dict["weight"]; }, {"weight"}));
+}
+
+// Mistakes that C++ would otherwise accept with another meaning. Each stands beside the right spelling.
+#define COMPILES(...) ([]<class T = Tensor>() { return requires(T x) { __VA_ARGS__; }; }())
+
+template <class T>
+constexpr bool kPrints = requires(std::ostream& out, const T& value) { out << value; };
+template <class From>
+constexpr bool kMakesNoList = !std::is_convertible_v<From, Shape> && !std::is_convertible_v<From, Strides> &&
+                              !std::is_convertible_v<From, Ints> && !std::is_constructible_v<Ints, From>;
+
+static_assert(kPrints<Shape> && kPrints<Ints> && !kPrints<std::vector<float>> && !kPrints<std::vector<bool>>);
+static_assert(kMakesNoList<std::vector<float>> && kMakesNoList<std::vector<double>> && kMakesNoList<std::vector<bool>>);
+static_assert(kMakesNoList<bool> && kMakesNoList<double> && std::is_convertible_v<int, Ints>);
+static_assert(std::is_convertible_v<std::vector<int>, Shape> && std::is_convertible_v<std::vector<std::size_t>, Ints>);
+static_assert(std::is_convertible_v<std::vector<Dim>, Shape> && std::is_convertible_v<std::vector<Dim>, Ints>);
+static_assert(COMPILES(sum(x, 1)) && !COMPILES(sum(x, true)));
+static_assert(COMPILES(x.reshape({2, 1})) && !COMPILES(x.reshape({2, true})));
+static_assert(COMPILES(x[{1}]) && !COMPILES(x[{true}]) && !COMPILES(x[true]) && !COMPILES(x[0.5]));
+static_assert(COMPILES(x.to("cpu")) && !COMPILES(x.to(0)));
+static_assert(COMPILES(T(x)) && !COMPILES(T(0)));
+static_assert(COMPILES(dropout(x, 0)) && COMPILES(dropout(x, 0.5, true)) && !COMPILES(dropout(x, true)));
+static_assert(COMPILES(linalg::eigh(x, true)) && !COMPILES(linalg::eigh(x, "L")));
+static_assert(COMPILES(linalg::qr(x, true)) && !COMPILES(linalg::qr(x, "reduced")));
+static_assert(COMPILES(searchsorted(x, x, true)) && !COMPILES(searchsorted(x, x, "left")));
+
+template <class Dict>
+constexpr bool kOnlyReadsByName = requires(Dict dict) { dict["a"]; } &&
+                                  !requires(Dict dict) { dict["a"] = Tensor(); } && !requires(Dict dict) { dict[0]; };
+static_assert(kOnlyReadsByName<TensorDict>);
+
+TEST(Device, RefusesAnIndexThatWouldWrap) {
+  EXPECT_EQ(Device(DeviceType::cuda, 255).index(), 255);
+  EXPECT_TRUE(throws<DeviceError>([] { (void)Device(DeviceType::cuda, 256); }, {"256"}));
+  EXPECT_TRUE(throws<DeviceError>([] { (void)Device(DeviceType::cpu, -256); }, {"-256"}));
 }
 
 }  // namespace

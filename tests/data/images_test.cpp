@@ -88,9 +88,9 @@ TEST(ImageFolder, ListsClassesAndFitsPicturesToASize) {
   EXPECT_TRUE(throws<IOError>([&] { pets.get(1); }, {"broken.jpg"}));
   EXPECT_TRUE(throws<IndexError>([&] { pets.get(3); }));
 
-  EXPECT_TRUE(identical(data::ImageFolder(root.path(), {}, data::Categories(Names{"ant", "dog", "cat"})).labels(),
+  EXPECT_TRUE(identical(data::ImageFolder(root.path(), data::Categories(Names{"ant", "dog", "cat"}), {}).labels(),
                         tensor({2, 2, 1})));
-  EXPECT_TRUE(throws<ValueError>([&] { data::ImageFolder(root.path(), {}, data::Categories(Names{"cat"})); }, {"dog"}));
+  EXPECT_TRUE(throws<ValueError>([&] { data::ImageFolder(root.path(), data::Categories(Names{"cat"}), {}); }, {"dog"}));
   EXPECT_TRUE(throws<IOError>([&] { data::ImageFolder(root / "dog"); }, {"a folder for each class"}));
   EXPECT_TRUE(throws<IOError>([&] { data::ImageFolder(root / "nowhere"); }, {"nowhere"}));
 }

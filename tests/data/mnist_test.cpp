@@ -3,7 +3,7 @@
 #include <reel/data/internal/download.h>
 #include <reel/data/internal/idx_set.h>
 #include <reel/data/mnist.h>
-#include <reel/data/text.h>
+#include <reel/data/tiny_shakespeare.h>
 
 #include <cmath>
 #include <cstdlib>

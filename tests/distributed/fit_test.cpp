@@ -233,7 +233,7 @@ TEST(Fit, WritesFilesOnRankZeroOnly) {
   model.fit(data.x, data.y,
             {.batch_size = 8,
              .callbacks = {nn::Checkpoint(own / "run", {.every = 1}), nn::CsvLogger(own / "log"),
-                           nn::Checkpoint(own / "weights", {.weights_only = true}),
+                           nn::Checkpoint(own / "weights", {.save_weights_only = true}),
                            nn::TensorBoard(own / "board", {.every = 1})}});
   EXPECT_EQ(testing::internal::GetCapturedStdout().empty(), rank() != 0);
   nn::save_checkpoint(own / "by hand", model, model.optimizer());

@@ -110,7 +110,7 @@ std::vector<AdamSlot> awkward_slots(Device device) {
 TEST_F(OnDevice, UpdatesMatchTheCpu) {
   const auto train = [](Device where) {
     std::vector<AdamSlot> slots = awkward_slots(where);
-    std::vector<SgdSlot> plain;
+    std::vector<SGDSlot> plain;
     plain.reserve(slots.size());
     for (const AdamSlot& slot : slots) plain.push_back({slot.parameter, slot.gradient, slot.mean});
     const Tensor lr = full({}, 0.05, {.device = where});
@@ -133,8 +133,8 @@ TEST_F(OnDevice, UpdatesMatchTheCpu) {
 
 TEST_F(OnDevice, EightParametersShareALaunch) {
   const Tensor lr = ones({}, {.device = device});
-  std::vector<SgdSlot> slots(16);
-  for (SgdSlot& slot : slots) slot = {ones({5}, {.device = device}), ones({5}, {.device = device})};
+  std::vector<SGDSlot> slots(16);
+  for (SGDSlot& slot : slots) slot = {ones({5}, {.device = device}), ones({5}, {.device = device})};
   const std::int64_t before = counters().launches;
   sgd_update(slots, lr);
   EXPECT_EQ(counters().launches - before, 2);

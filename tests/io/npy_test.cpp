@@ -145,7 +145,7 @@ class Npz : public Npy {
   }
 
   testing::AssertionResult refuses(const std::string& bytes, const std::string& reason,
-                                   const io::LoadNpzOptions& options = {}) const {
+                                   const io::NpzOptions& options = {}) const {
     return throws<IOError>([&] { io::load_npz(write_file(path, bytes), options); }, {path, reason});
   }
 

@@ -18,7 +18,7 @@ void run_faulty(const std::string& statement) {
   void* module = runtime.load(
       runtime.compile("__kernel void faulty(__global float* x) { const int i = get_local_id(0); " + statement + "; }"));
   const gpu::Buffer buffer = gpu::buffer_of(x);
-  const gpu::Parameter parameters[] = {{&buffer.handle, sizeof buffer.handle, true}};
+  const gpu::Parameter parameters[] = {{&buffer.handle, sizeof buffer.handle}};
   runtime.launch(runtime.find_kernel(module, "faulty"), {.group_size = {8, 1, 1}}, parameters);
   runtime.synchronize();
 }

@@ -32,6 +32,7 @@ constexpr std::pair<const char*, void (*)(N)> kCases[] = {
     CASE(repeated({n}) + 1),
     CASE(repeated({n, 1}) * repeated({n})),
     CASE(repeated({n}).to_vector<bool>()),
+    CASE(repeated({n}).to_vector<double>()),
     CASE(sum(repeated({n, 2}), 1)),
     CASE(sum(ones({n, 0}), 1)),
     CASE(cumsum(repeated({n}), 0)),

@@ -45,7 +45,7 @@ TEST_F(Checkpoints, AreNotReplacedByStateThatIsNotFinite) {
       earlier = text_of(path);
     });
     const FitOptions options{
-        .epochs = 5, .callbacks = {watch, Checkpoint(path, {.weights_only = weights_only})}, .verbose = false};
+        .epochs = 5, .callbacks = {watch, Checkpoint(path, {.save_weights_only = weights_only})}, .verbose = false};
     EXPECT_TRUE(throws<ValueError>([&] { model.fit(x, y, options); }, {path, "'weight'", "NaN"}));
     EXPECT_TRUE(!earlier.empty() && text_of(path) == earlier);
   }
@@ -116,7 +116,7 @@ TEST_F(Checkpoints, KeepAModelWithALayerThatIsNeverBuilt) {
     model.fit(x, y,
               {.epochs = 3,
                .batch_size = 2,
-               .callbacks = {cut_off_at(last), Checkpoint(file), Checkpoint(path, {.weights_only = true}),
+               .callbacks = {cut_off_at(last), Checkpoint(file), Checkpoint(path, {.save_weights_only = true}),
                              EarlyStopping({.monitor = "loss", .patience = 9, .restore_best_weights = true})},
                .resume = file,
                .verbose = false});

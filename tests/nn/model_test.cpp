@@ -7,6 +7,13 @@
 namespace reel::test {
 namespace {
 
+template <class Argument>
+constexpr bool kFreezeTakes = requires(nn::Layer& layer, Argument argument) { layer.freeze(argument); };
+static_assert(kFreezeTakes<bool> && !kFreezeTakes<const char*> && !kFreezeTakes<int>);
+template <class Figures>
+constexpr bool kTakesPositions = requires(Figures figures) { figures[0]; };
+static_assert(!kTakesPositions<nn::Logs>);
+
 using namespace nn;
 
 struct Block : Layer {

@@ -112,7 +112,7 @@ std::vector<Example> every_built_in_layer() {
        MaxPool1D(3, {.stride = 1, .padding = 1}), AvgPool1D(2, {.stride = 2, .padding = 1}),
        MultiHeadAttention(2, {.dropout = 0.3, .bias = false, .causal = true, .rotary = true, .rotary_base = 7}),
        TransformerBlock(2, 3, {0.2, FeedForward::gelu, 0.1, true, false, true, true, 5}),
-       RMSNorm({.axes = 2, .eps = 0.4, .affine = false}), RNN(3, {.bias = false}, Nonlinearity::relu),
+       RMSNorm({.axes = 2, .eps = 0.4, .affine = false}), RNN(3, {.nonlinearity = Nonlinearity::relu, .bias = false}),
        GRU(2, {.layers = 2, .dropout = 0.4, .bidirectional = true}), LSTM(2, {.return_sequences = false})},
       randint(5, {3, 6}));
   add({GraphConv(3, {.self_loops = false, .normalize = false, .bias = false})}, {randn({4, 2}), randint(4, {2, 6})});

@@ -256,7 +256,7 @@ const std::vector<Sizes> kParameters = {{2, 3}, {}, {0}, {7}, {8}, {17}, {513}, 
 Arg learning_rate(DTypeRule dtype) { return exactly({}, {0.125}).as(dtype); }
 Arg moment(const Sizes& shape) { return in(shape).as(halves_to_float32).written(); }
 
-void add_sgd(Table& table, const std::string& name, const SgdRule& rule) {
+void add_sgd(Table& table, const std::string& name, const SGDUpdateOptions& rule) {
   const auto function = [=](X x, P) {
     for (int i = 0; i < kSteps; ++i) sgd_update({{x[0], x[1], x[2]}}, x[3], rule);
     return x[0];
@@ -283,7 +283,7 @@ void add_sgd(Table& table, const std::string& name, const SgdRule& rule) {
       .refuses<DTypeError>({in({3}), in({3}).as(always<float64>), in({3}), in({})}, {}, {"float64"});
 }
 
-void add_adam(Table& table, const std::string& name, const AdamRule& rule) {
+void add_adam(Table& table, const std::string& name, const AdamUpdateOptions& rule) {
   const auto function = [=](X x, P) {
     for (int i = 0; i < kSteps; ++i) adam_update({{x[0], x[1], x[2], x[3], x[4]}}, x[5], rule);
     return x[0];

@@ -68,13 +68,13 @@ void add_sequence_layers(Cases& cases) {
   const Arg x = in({3, 5, 8});
   const Arg lengths = positions({3}, 1, 6);
   const Arg state = in({4, 3, 6});
-  constexpr RecurrentOptions kDeep = {.layers = 2, .bidirectional = true};
+  constexpr RecurrentLayerOptions kDeep = {.layers = 2, .bidirectional = true};
   LAYER("Embedding", Embedding(7, 4, {.padding_index = -2}), positions({3, 9}, 0, 7));
   LAYER("PositionEmbedding", PositionEmbedding(9), x);
-  cases.layer("RNN", [=] { return RNN(6, kDeep); }, {x, lengths, state}, from_state);
+  cases.layer("RNN", [=] { return RNN(6, {.layers = 2, .bidirectional = true}); }, {x, lengths, state}, from_state);
   cases.layer("GRU", [=] { return GRU(6, kDeep); }, {x, lengths, state}, from_state);
   cases.layer("LSTM", [=] { return LSTM(6, kDeep); }, {x, lengths, state, state}, from_state);
-  LAYER("RNN with relu", RNN(6, {.bias = false}, Nonlinearity::relu), x);
+  LAYER("RNN with relu", RNN(6, {.nonlinearity = Nonlinearity::relu, .bias = false}), x);
   LAYER("GRU to its last state", GRU(6, {.layers = 2, .bidirectional = true, .return_sequences = false}), x, lengths);
 
   LAYER("MultiHeadAttention", MultiHeadAttention(2, {.causal = true}), x);

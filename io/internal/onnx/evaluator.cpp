@@ -47,9 +47,9 @@ std::optional<Dim> combined_sizes(const std::string& op, Dim a, Dim b, bool trun
   }
   if ((op == "Max" || op == "Min") && (is_at_most(a, b) || is_at_most(b, a)))
     return is_at_most(a, b) == (op == "Max") ? b : a;
-  if (op == "Equal" && (a == b || a_is_less || b_is_less)) return a == b;
-  if (op == "Less" && (a_is_less || is_at_most(b, a))) return a_is_less;
-  if (op == "Greater" && (b_is_less || is_at_most(a, b))) return b_is_less;
+  if (op == "Equal" && (a == b || a_is_less || b_is_less)) return Dim(a == b);
+  if (op == "Less" && (a_is_less || is_at_most(b, a))) return Dim(a_is_less);
+  if (op == "Greater" && (b_is_less || is_at_most(a, b))) return Dim(b_is_less);
   return std::nullopt;
 }
 

@@ -128,7 +128,7 @@ class Direction {
   RecurrentWeights weights_;
   RecurrentState first_;
   Tensor peepholes_;
-  RecurrenceOptions options_;
+  RecurrentOptions options_;
 };
 
 template <Cell Kind>

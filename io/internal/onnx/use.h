@@ -107,7 +107,7 @@ std::vector<Rule> window_rules();
 const Rule* rule_for(const std::string& op);
 
 /// In the dtype that sums are kept in.
-inline Tensor wide(const Tensor& x) { return x.to(reel::detail::widened(x.dtype())); }
+inline Tensor wide(const Tensor& x) { return reel::detail::at_least_float32(x); }
 
 /// The sizes of the axes from `first` up to `last`.
 Shape part_of(const Shape& shape, int first, int last);

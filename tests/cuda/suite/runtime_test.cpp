@@ -24,7 +24,7 @@ constexpr const char* kSource = R"(
 void launch(Device device, const char* name, void* handle, std::int64_t offset, const gpu::Grid& grid = {}) {
   gpu::Runtime& runtime = gpu::queue_of(device).runtime();
   static const std::string binary = runtime.compile(kSource);
-  const gpu::Parameter parameters[] = {{&handle, sizeof handle, true}, {&offset, sizeof offset}};
+  const gpu::Parameter parameters[] = {{&handle, sizeof handle}, {&offset, sizeof offset}};
   runtime.launch(runtime.find_kernel(runtime.load(binary), name), grid, parameters);
 }
 

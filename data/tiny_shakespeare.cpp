@@ -1,4 +1,4 @@
-#include <reel/data/text.h>
+#include <reel/data/tiny_shakespeare.h>
 
 #include <reel/core/internal/fail.h>
 #include <reel/core/internal/log.h>
