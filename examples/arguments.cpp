@@ -13,15 +13,19 @@
 namespace example {
 namespace {
 
+// Every example that trains takes the same options, even if it makes its own data.
+bool takes_data(const Description& about) { return about.data_help != nullptr || about.epochs != 0; }
+
 void print_help(const Description& about) {
   std::cout << "Usage: " << about.name << " [OPTION...]\n\n" << about.summary << "\n\n";
   if (about.epochs != 0)
     std::cout << "  --epochs N     passes over the training data (default: " << about.epochs << ")\n";
-  std::cout << "  --device NAME  where to train, such as cpu (default: auto, the best one present)\n";
+  std::cout << "  --device NAME  where to run, such as cpu (default: auto, the best one present)\n";
   const auto line = [](const std::string& name, const char* value, const char* help) {
     std::cout << "  " << std::left << std::setw(14) << name + " " + value << ' ' << help << '\n';
   };
-  line("--data", about.data_value, about.data_help != nullptr ? about.data_help : "unused: the data is made here");
+  if (takes_data(about))
+    line("--data", about.data_value, about.data_help != nullptr ? about.data_help : "unused: the data is made here");
   for (const Option& option : about.own) line(option.name, option.value, option.help);
   std::cout << "  --seed N       for the initial weights and the order of samples (default: 0)\n";
   if (about.output_help != nullptr) std::cout << "  --output FILE  " << about.output_help << '\n';
@@ -65,7 +69,7 @@ std::optional<Arguments> parse(const std::vector<std::string>& words, const Desc
       reel::manual_seed(whole_number<std::uint64_t>(option, value()));
     } else if (option == "--device") {
       device = value();
-    } else if (option == "--data") {
+    } else if (option == "--data" && takes_data(about)) {
       arguments.data = value();
     } else if (option == "--output" && about.output_help != nullptr) {
       arguments.output = value();

@@ -69,6 +69,8 @@ TEST_F(Examples, PrincipalComponentsGeneraliseBetter) {
   EXPECT_LT(result.number_after("on the components: "), 0.6);
   EXPECT_GT(result.number_after("on all sensors: "), 0.7);
   EXPECT_EQ(run("pca_least_squares --epochs 2").status, 2);
+  EXPECT_EQ(run("pca_least_squares --data folder").status, 2);
+  EXPECT_EQ(run("pca_least_squares --help").output.find("--data"), std::string::npos);
 }
 
 TEST_F(Examples, CustomOpsRunEagerlyInASessionAndCaptured) {
