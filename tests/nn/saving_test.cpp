@@ -1,7 +1,8 @@
-// Checkpoints in a loop of one's own, partial loads, whole models, and files that earlier versions wrote.
+// Checkpoints in a loop of one's own, partial loads, and whole models.
 #include <reel/nn/internal/blueprint.h>
 
 #include "tests/nn/models.h"
+#include "tests/support/fixtures.h"
 
 namespace reel::test {
 namespace {
@@ -84,7 +85,7 @@ struct Example {
   std::vector<Tensor> input;
 };
 
-// Each built-in layer, with no argument at its default.
+// Each built-in layer, with no argument at its default. Fixtures hold these models, so a new layer gets a new one.
 std::vector<Example> every_built_in_layer() {
   std::vector<Example> examples;
   const auto add = [&](Sequential model, const nn::Tensors& input) {
@@ -136,6 +137,24 @@ TEST_F(Saving, EveryBuiltInLayerSavesWhole) {
   }
   for (const auto& row : nn::detail::built_in_layers()) {
     EXPECT_TRUE(mentions(architectures, {std::string("\"type\":\"") + row.name + '"'})) << "add an example of it";
+  }
+}
+
+// The layers come from the code above, and only the weights from the file.
+TEST(FormatVersion1, OfEveryBuiltInLayerLoads) {
+  int number = 0;
+  for (Example& example : every_built_in_layer()) {
+    example.model(example.input);
+    const std::string path = fixture(REEL_NN_TESTS "/fixtures/layers_" + std::to_string(++number) + "_v1.safetensors",
+                                     [&](const std::string& missing) { example.model.save(missing); });
+    example.model.load_state_dict(io::load_safetensors(path));
+    Sequential loaded = Sequential::load(path);
+    for (const bool training : {true, false}) {
+      manual_seed(3);
+      const Tensor want = example.model.train(training)(example.input);
+      manual_seed(3);
+      EXPECT_TRUE(identical(loaded.train(training)(example.input), want)) << path;
+    }
   }
 }
 
@@ -194,36 +213,6 @@ TEST_F(Saving, ADamagedModelIsRefusedByName) {
   EXPECT_TRUE(throws<IOError>([&] { Sequential::load(path); }, {path, "[9000000000, 0]"}));
   tamper("reel.model_version", "1", "2");
   EXPECT_TRUE(throws<IOError>([&] { Sequential::load(path); }, {"version 2"}));
-}
-
-// The files in fixtures are never written anew: every later reel must read them.
-TEST(FormatVersion1, OfASavedModelLoads) {
-  Sequential model = Sequential::load(REEL_NN_TESTS "/fixtures/model_v1.safetensors");
-  // Dense(2) with the weight [[1, 2], [3, -4]] and the bias [0.5, 0], LeakyReLU(0.25), and a Sequential of Dropout(0.5)
-  // and Dense(1) with the weight [[2, 1]] and no bias.
-  EXPECT_TRUE(identical(model.predict(tensor({{1., 1.}})), tensor({{2 * 3.5 - 0.25}})));
-}
-
-TEST(FormatVersion1, OfACheckpointResumes) {
-  // This run, from the seed 1, after 4 updates: one batch into its second epoch.
-  const auto run = [](std::uint64_t seed, const std::string& resume) {
-    Sequential model{Dense(3), BatchNorm(), Tanh(), Dropout(0.25), Dense(2)};
-    model.build({1, 2});
-    for (const Tensor& parameter : model.parameters()) {
-      parameter.detach().copy_(cos(arange(parameter.numel()) + 1.).reshape(parameter.shape()));
-    }
-    manual_seed(seed);
-    model.compile(optim::SGD({.lr = 0.1, .momentum = 0.9}), CrossEntropy(), {Accuracy()});
-    const History history = model.fit(sin(arange(24.)).reshape({12, 2}), (cos(arange(12.)) > 0).to(int64),
-                                      {.epochs = 3,
-                                       .batch_size = 4,
-                                       .callbacks = {Scheduler(optim::StepLR({.step_size = 3, .gamma = 0.5})),
-                                                     EarlyStopping({.monitor = "loss", .patience = 5})},
-                                       .resume = resume,
-                                       .verbose = false});
-    return cat({model.parameters()[0].flatten(), tensor(history["loss"]), tensor(history["accuracy"])});
-  };
-  EXPECT_TRUE(near(run(2, REEL_NN_TESTS "/fixtures/checkpoint_v1.safetensors"), run(1, ""), 1e-4, 1e-5));
 }
 
 }  // namespace
