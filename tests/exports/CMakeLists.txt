@@ -1,5 +1,10 @@
-get_property(libraries GLOBAL PROPERTY REEL_SHARED_LIBRARIES)
 find_package(Python3 3.11 COMPONENTS Interpreter)
+if(Python3_FOUND)
+  add_test(NAME api COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/check_api.py")
+  add_test(NAME api.checker COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/test_check_api.py")
+endif()
+
+get_property(libraries GLOBAL PROPERTY REEL_SHARED_LIBRARIES)
 find_program(REEL_CLANG NAMES clang++-19 clang++)
 mark_as_advanced(REEL_CLANG)
 if(NOT (libraries AND Python3_FOUND AND REEL_CLANG))

@@ -3,6 +3,7 @@
 Usage: check_exports.py MANIFEST CLANG [FLAG...]
 """
 
+import json
 import re
 import subprocess
 import sys
@@ -37,6 +38,28 @@ def scope(symbol):
     return qualified_name(symbol).rpartition("::")[0]
 
 
+def needing_a_symbol(tree):
+    """The functions in Clang's dump that a header declares and leaves to a library."""
+    declared, defined = set(), set()
+
+    def visit(node):
+        children = node.get("inner", [])
+        if node["kind"] in ("NamespaceDecl", "CXXRecordDecl"):
+            access = "private" if node.get("tagUsed") == "class" else "public"
+            for child in children:
+                access = child["access"] if child["kind"] == "AccessSpecDecl" else access
+                if access != "private":
+                    visit(child)
+        elif "mangledName" in node and node["kind"] != "VarDecl":
+            is_whole = node.keys() & {"isImplicit", "pure", "explicitlyDeleted", "explicitlyDefaulted"}
+            has_body = any(child.get("kind") == "CompoundStmt" for child in children)
+            (defined if is_whole or has_body else declared).add(node["mangledName"])
+
+    for dump in re.findall(r"(?ms)^\{.*?^\}", tree):
+        visit(json.loads(dump))
+    return {name for name in demangled(declared - defined) if name.startswith("reel")}
+
+
 def main(manifest, *clang):
     libraries = [[field.split(";") for field in line.split("\t")] for line in Path(manifest).read_text().splitlines()]
     source = "".join(f'#include "{header}"\n' for _, _, headers in libraries for header in headers)
@@ -62,6 +85,9 @@ def main(manifest, *clang):
     lent |= {owner for name in imported if re.search(r"::[A-Z]\w*$", owner := scope(name))}
 
     problems = []
+    missing = needing_a_symbol(tree)
+    if not {"reel::relu(reel::Tensor const&)", "reel::Tensor::clone() const", "reel_version"} <= missing:
+        problems.append("Clang's dump of the headers was misread")
     for (file,), objects, _ in libraries:
         library = Path(file).name
         exports = symbols("-D", "--defined-only", file)
@@ -78,6 +104,7 @@ def main(manifest, *clang):
             needed |= {name for kind, name, _ in defined if name.startswith("typeinfo for ") and is_public(kind, name)}
         public = {name for _, name, version in exports if not version.startswith("REEL_PRIVATE_")}
         problems += (f"{library} does not export {name}" for name in sorted(needed - public))
+        missing -= public
         if not needed:
             problems.append(f"{library} seems to define nothing public")
         dynamic = output("readelf", "--dynamic", file)
@@ -86,6 +113,7 @@ def main(manifest, *clang):
         if library.startswith("libreel.so") and "NODELETE" not in dynamic:
             problems.append(f"{library} could be unloaded under its own threads")
         print(f"{library}: {len(exports)} symbols exported, of {len({name for _, name, _ in defined})} names")
+    problems += (f"no library exports {name}, which a public header declares" for name in sorted(missing))
     print(*problems, sep="\n")
     return 1 if problems else 0
 
