@@ -3,14 +3,13 @@
 #include <reel/core/error.h>
 #include <reel/io/text.h>
 #include <reel/repl/internal/installation.h>
+#include <reel/repl/internal/sources.h>
 #include <reel/repl/internal/text/cursor.h>
 #include <reel/repl/internal/text/tokens.h>
 
 #include <algorithm>
 #include <array>
 #include <filesystem>
-#include <fstream>
-#include <ranges>
 #include <sstream>
 
 namespace reel::repl {
@@ -20,7 +19,6 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t kWidestCell = 48;
 constexpr std::size_t kWidestParagraph = 80;
-constexpr std::uintmax_t kLargestFile = 16 << 20;
 
 struct Call {
   Session& session;
@@ -78,42 +76,9 @@ Outcome time_code(const Call& call) {
   return outcome;
 }
 
-std::string read_source(const fs::path& path) {
-  const auto refuse = [&](const std::string& cause) {
-    return IOError("cannot load '" + path.string() + "': " + cause);
-  };
-  std::error_code error;
-  if (fs::file_size(path, error) > kLargestFile) throw refuse(error ? error.message() : "it is larger than 16 MiB");
-  std::ifstream file(path, std::ios::binary);
-  if (!file) throw refuse("it cannot be opened");
-  const std::string bytes{std::istreambuf_iterator<char>(file), {}};
-  if (bytes.find('\0') != kNone) throw refuse("it is not UTF-8 text");
-  std::string text;
-  for (std::size_t i = bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0; i < bytes.size(); ++i) {
-    if (bytes.compare(i, 2, "\r\n") != 0) text += bytes[i] == '\r' ? '\n' : bytes[i];
-  }
-  return text;
-}
-
-// The compiler does not know which folder the text is from.
-std::string with_includes_from(const fs::path& folder, const std::string& source) {
-  std::string text = source;
-  const Tokens tokens(source);
-  for (const Token& token : std::views::reverse(tokens)) {
-    if (token.kind != Token::Kind::directive) continue;
-    const auto [name, rest] = parts_of_directive(token.text);
-    if (name != "include" || !rest.starts_with('"')) continue;
-    const std::string_view header = rest.substr(1, rest.find('"', 1) - 1);
-    std::error_code ignored;
-    if (fs::exists(folder / header, ignored))
-      text.replace(header.data() - source.data(), header.size(), folder / header);
-  }
-  return text;
-}
-
 Outcome load(const Call& call) {
   const fs::path path = path_from(call.argument, "%load");
-  return call.session.run(with_includes_from(fs::absolute(path).parent_path(), read_source(path)), path);
+  return call.session.run(text_to_run(path), path);
 }
 
 Outcome save(const Call& call) {

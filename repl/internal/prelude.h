@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cassert>
+#include <charconv>
 #include <cmath>
 #include <cstdio>
 #include <functional>
@@ -50,6 +51,27 @@ void write_type(std::ostream& out) {
   out << '<' << (name.starts_with("(lambda") ? "lambda" : name) << '>';
 }
 
+/// With the fewest digits that read back as the same number.
+template <class T>
+void write_real(std::ostream& out, T value) {
+  const T size = std::abs(value);
+  const bool is_plain = size == 0 || (size >= T(1e-4) && size < T(sizeof(T) == sizeof(float) ? 1e7 : 1e16));
+  const std::chars_format format = is_plain ? std::chars_format::fixed : std::chars_format::scientific;
+  char text[64];
+  out << std::string_view(text, std::to_chars(text, std::end(text), value, format).ptr);
+}
+
+template <class T>
+void write_size(std::ostream& out, const T& layer) {
+  std::int64_t count = 0;
+  if (layer.built()) {
+    for (const Tensor& parameter : layer.parameters()) count += parameter.numel();
+    out << count << " parameters";
+  } else {
+    out << "not built";
+  }
+}
+
 template <class T>
 void write(std::ostream& out, const T& value, bool is_item = true) {
   constexpr int kMostItems = 20;
@@ -59,6 +81,8 @@ void write(std::ostream& out, const T& value, bool is_item = true) {
     value != nullptr ? write(out, std::string_view(value), is_item) : write(out, nullptr);
   } else if constexpr (Text<T> && !std::is_null_pointer_v<T>) {
     out << (is_item ? "\"" : "") << std::string_view(value) << (is_item ? "\"" : "");
+  } else if constexpr (std::is_floating_point_v<T>) {
+    write_real(out, value);
   } else if constexpr (Streamable<T> && !Misprinted<T>) {
     out << value;
   } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
@@ -67,6 +91,11 @@ void write(std::ostream& out, const T& value, bool is_item = true) {
     out << "<History of " << value.epochs() << (value.epochs() == 1 ? " epoch:" : " epochs:");
     for (const auto& entry : value) out << ' ' << entry.name;
     out << '>';
+  } else if constexpr (std::is_base_of_v<nn::Layer, T>) {
+    write_size(out << "<Layer: ", value);
+    out << "; summary() shows its parts>";
+  } else if constexpr (std::is_same_v<T, data::Categories>) {
+    write(out, value.names());
   } else if constexpr (requires { std::begin(value) != std::end(value); }) {
     int count = 0;
     out << '{';
@@ -128,13 +157,7 @@ void summarise(Display& display, const T& value) {
       if (value.requires_grad()) out << ", requires grad";
     }
   } else if constexpr (std::is_base_of_v<nn::Layer, T>) {
-    std::int64_t count = 0;
-    if (value.built()) {
-      for (const Tensor& parameter : value.parameters()) count += parameter.numel();
-      out << count << " parameters";
-    } else {
-      out << "not built";
-    }
+    write_size(out, value);
   } else if constexpr (requires { out << value.x.shape() << value.y.shape(); }) {
     if (value.x.defined() && value.y.defined()) out << "x " << value.x.shape() << ", y " << value.y.shape();
   } else if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_same_v<T, std::string> ||

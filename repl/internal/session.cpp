@@ -68,11 +68,40 @@ Session::Session(bool color) : color_(color), linker_(Runner::symbols()) {
 
 Outcome Session::run(const std::string& input, const std::string& name, Timing* timing) {
   Outcome outcome;
-  if (const std::optional<Diagnostic> error = find_imbalance(input, name))
-    return {.status = Status::compile_error, .error = render({*error}, Diagnostic::Level::error, color_)};
+  running_again_.clear();
+  run_pieces(input, name, outcome, timing);
+  outcome.warnings += included_.notes();
+  return outcome;
+}
+
+// NOLINTBEGIN(misc-no-recursion): as deep as headers include each other
+
+// Clang keeps what it first read, so an edited header is run as if typed, and its definitions replace the old ones.
+void Session::run_again(const std::filesystem::path& header, Outcome& outcome, Timing* timing) {
+  if (running_again_.contains(header)) return;
+  const std::string text = text_to_run(header);
+  running_again_.insert(header);
+  run_pieces(text, header, outcome, timing);
+  running_again_.erase(header);
+  if (!outcome.failed()) included_.add(header);
+}
+
+void Session::run_pieces(const std::string& input, const std::string& name, Outcome& outcome, Timing* timing) {
+  if (const std::optional<Diagnostic> error = find_imbalance(input, name)) {
+    outcome.status = Status::compile_error;
+    outcome.error = render({*error}, Diagnostic::Level::error, color_);
+    return;
+  }
   const std::vector<Piece> all = split_into_pieces(input);
   std::set<std::size_t> replaced;
-  for (std::span<const Piece> pieces = all; !pieces.empty();) {
+  for (std::span<const Piece> pieces = all; !pieces.empty() && !outcome.failed();) {
+    const std::optional<std::filesystem::path> header =
+        file_included_by(std::string_view(input).substr(pieces[0].begin, pieces[0].end - pieces[0].begin));
+    if (header && included_.is_stale(*header)) {
+      run_again(*header, outcome, timing);
+      pieces = pieces.subspan(1);
+      continue;
+    }
     const std::span<const Piece> rest = pieces;
     Attempt attempt = compile_next(input, name, pieces, timing);
     if (const std::string retirement = retirement_for(attempt.answer.compiled); !retirement.empty()) {
@@ -83,10 +112,12 @@ Outcome Session::run(const std::string& input, const std::string& name, Timing* 
     if (!link_and_run(attempt, outcome, timing)) break;
     replaced.insert(attempt.answer.compiled.replaced.begin(), attempt.answer.compiled.replaced.end());
     record(std::move(attempt));
+    if (header && !included_.contains(*header)) included_.add(*header);
   }
   for (const std::size_t id : replaced) outcome.warnings += note_on_users(id);
-  return outcome;
 }
+
+// NOLINTEND(misc-no-recursion)
 
 std::string Session::retirement_for(const Compiled& compiled) const {
   std::string statements;

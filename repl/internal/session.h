@@ -5,10 +5,12 @@
 #include <reel/repl/internal/linker.h>
 #include <reel/repl/internal/messages.h>
 #include <reel/repl/internal/runner.h>
+#include <reel/repl/internal/sources.h>
 #include <reel/repl/internal/text/pieces.h>
 #include <reel/repl/internal/transcript.h>
 
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -38,6 +40,8 @@ class Session {
     bool has_compiled() const { return !answer.compiled.object.empty(); }
   };
 
+  void run_pieces(const std::string& input, const std::string& name, Outcome& outcome, Timing* timing);
+  void run_again(const std::filesystem::path& header, Outcome& outcome, Timing* timing);
   Attempt compile(Role role, const std::string& text, const Place& place, Timing* timing);
   Attempt compile_next(const std::string& input, const std::string& name, std::span<const Piece>& pieces,
                        Timing* timing);
@@ -52,6 +56,8 @@ class Session {
   Linker linker_;
   Runner runner_;
   Transcript transcript_;
+  IncludedFiles included_;
+  std::set<std::filesystem::path> running_again_;  // since headers may include each other
 };
 
 }  // namespace reel::repl

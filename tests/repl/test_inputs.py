@@ -21,6 +21,11 @@ class Values(ReplTest):
             ("2 > 1", "true"),
             ("std::vector{0.25, 0.75}", "{0.25, 0.75}"),
             ("tensor({0.5, 1.5}).to_vector<float>()", "{0.5, 1.5}"),
+            ("std::tuple(1.0 / 3, 1 + 1e-7, 0.1F, 1.0F / 3)", "{0.3333333333333333, 1.0000001, 0.1, 0.33333334}"),
+            ("std::vector{1e6, 1e16, 2.5e-5, -0.0, -HUGE_VAL}", "{1000000, 1e+16, 2.5e-05, -0, -inf}"),
+            ("nn::Dense dense(2); dense", "<Layer: not built; summary() shows its parts>"),
+            ("dense.build({1, 3}); dense", "<Layer: 8 parameters; summary() shows its parts>"),
+            ('data::Categories::of({"b", "a"})', '{"a", "b"}'),
             ("std::vector<int>(40)", "{" + "0, " * 20 + "...}"),
             ('std::string("a\\nb")', "a\nb"),
             ("std::uint8_t(65)", "65"),
@@ -115,6 +120,32 @@ class Redefinition(ReplTest):
             'std::ofstream out("file"); out << "second";',
         )
         self.assertEqual((self.folder / "file").read_text(), "second")
+
+    def test_an_edited_header_is_noticed_and_can_be_included_again(self):
+        def edit(name, text):
+            return f'std::ofstream("lib/{name}") << R"({text})";'
+
+        def inner(value):
+            return f'#ifndef INNER\n#define INNER\n#include "outer.h"\ninline int inner() {{ return {value}; }}\n#endif'
+
+        def note(name):
+            return f"note: '{name}' has changed; enter its #include again to use that"
+
+        outer = '#pragma once\n#include "inner.h"\nstruct Outer { int n = inner(); };'
+        (self.folder / "lib").mkdir()
+        (self.folder / "lib/inner.h").write_text(inner(1))
+        (self.folder / "lib/outer.h").write_text(outer)
+        self.check(
+            '#include <fstream>\n#include "lib/outer.h"',
+            (edit("inner.h", inner(22)), note("inner.h")),
+            ("Outer().n", "1"),
+            ('#include "lib/outer.h"\nOuter().n', "22"),
+            (edit("outer.h", outer.replace("inner()", "nope")), note("outer.h")),
+            *[('#include "lib/outer.h"', Has("outer.h:3:24: error: use of undeclared identifier 'nope'"))] * 2,
+            (edit("outer.h", outer.replace("inner()", "inner() + 300")), note("outer.h")),
+            ('#include "lib/outer.h"\nOuter().n', "322"),
+            ('#include "lib/outer.h"\nOuter().n', "322"),
+        )
 
     def test_overloads_and_members_may_come_later(self):
         self.check(
