@@ -57,6 +57,9 @@ const Registry& functions() {
     auto made = std::make_unique<Registry>();
     add_tensor_functions(*made);
     add_network_functions(*made);
+    for (const Op* op : all_ops()) {
+      if (is_plain_unary(*op) && made->find(op->name) == nullptr) add_plain_unary(*made, *op);
+    }
     return made.release();
   }();
   return *registry;

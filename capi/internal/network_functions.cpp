@@ -4,6 +4,7 @@
 #include <reel/autograd/grad.h>
 #include <reel/capi/internal/loans.h>
 #include <reel/core/core.h>
+#include <reel/data/image_folder.h>
 #include <reel/optim/clipping.h>
 
 namespace reel::capi::detail {
@@ -24,6 +25,7 @@ REEL_OPTIONS(KLDivOptions, o.reduction, o.sample_weight, o.log_target)
 REEL_OPTIONS(ClassLossOptions, o.reduction, o.sample_weight, o.class_weight, o.ignore_index, o.label_smoothing)
 REEL_OPTIONS(BinaryLossOptions, o.reduction, o.sample_weight, o.pos_weight, o.label_smoothing)
 REEL_OPTIONS(autograd::GradOptions, o.upstream, o.retain_graph, o.create_graph, o.allow_unused)
+REEL_OPTIONS(data::PictureOptions, o.size, o.channels)
 
 static void expose(Binder& binder, RecurrentWeights& weights) {
   for (Tensor* each : {&weights.weight_ih, &weights.weight_hh, &weights.bias_ih, &weights.bias_hh})
@@ -52,13 +54,9 @@ namespace {
 
 void add_activations(Table& t) {
   static constexpr std::pair<const char*, Tensor (*)(X)> kUnary[] = {
-      {"relu", relu},           {"gelu", gelu},
-      {"silu", silu},           {"softplus", softplus},
-      {"sigmoid", sigmoid},     {"tanh", tanh},
-      {"gelu_tanh", gelu_tanh}, {"selu", selu},
-      {"mish", mish},           {"log_sigmoid", log_sigmoid},
-      {"softsign", softsign},   {"relu6", relu6},
-      {"hardswish", hardswish}, {"hardsigmoid", hardsigmoid}};
+      {"silu", silu},   {"gelu_tanh", gelu_tanh},     {"selu", selu},
+      {"mish", mish},   {"log_sigmoid", log_sigmoid}, {"softsign", softsign},
+      {"relu6", relu6}, {"hardswish", hardswish},     {"hardsigmoid", hardsigmoid}};
   for (const auto& [name, function] : kUnary) t.add(name, "x", function);
   t.add("leaky_relu", "x negative_slope=0.01", leaky_relu);
   t.add("elu", "x alpha=1", elu);
@@ -150,6 +148,7 @@ void add_gradients(Table& t) {
 
 void add_network_functions(Table& table) {
   for (const auto add : {add_activations, add_layers, add_sequences, add_losses, add_gradients}) add(table);
+  table.add("data.load_picture", "path", data::load_picture);
 }
 
 }  // namespace reel::capi::detail

@@ -50,7 +50,19 @@ void run(const Overload& self, Binder& binder, Results& results) {
   results.assign(outputs.begin(), outputs.end());
 }
 
+void run_unary(const Overload& self, Binder& binder, Results& results) {
+  Tensor x;
+  binder.positional(x);
+  if (binder.is_calling()) results.push_back(apply(*self.op, {x}));
+}
+
 }  // namespace
+
+bool is_plain_unary(const Op& op) { return op.formula.real != nullptr && op.inputs == 1 && op.attrs.empty(); }
+
+void add_plain_unary(Table& table, const Op& op) {
+  table.add_overload({.name = op.name, .results = "tensor", .run = run_unary, .op = &op}, "x");
+}
 
 void add_primitive(Table& table, const Op& op) {
   std::string names = op.variadic ? " inputs" : "";

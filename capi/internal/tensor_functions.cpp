@@ -125,7 +125,6 @@ void add_arithmetic(Table& t) {
   add_operator<std::minus<>>(t, "sub");
   add_operator<std::multiplies<>>(t, "mul");
   add_operator<std::divides<>>(t, "div");
-  t.add("neg", "x", +[](X x) { return -x; });
   t.add<Binary>("pow", "base exponent", pow);
   t.add<WithNumber>("pow", "base exponent", pow);
   t.add<Tensor(Scalar, X)>("pow", "base exponent", pow);
@@ -144,21 +143,8 @@ void add_arithmetic(Table& t) {
   t.add("nan_to_num", "x nan=0 positive_infinity=none negative_infinity=none", nan_to_num);
   t.add("complex_mul", "a b", complex_mul);
   t.add("atan2", "y x", atan2);
-  static constexpr std::pair<const char*, Unary*> kUnary[] = {{"square", square}, {"reciprocal", reciprocal},
-                                                              {"abs", abs},       {"sign", sign},
-                                                              {"floor", floor},   {"ceil", ceil},
-                                                              {"round", round},   {"trunc", trunc},
-                                                              {"exp", exp},       {"expm1", expm1},
-                                                              {"log", log},       {"log1p", log1p},
-                                                              {"log2", log2},     {"log10", log10},
-                                                              {"sqrt", sqrt},     {"rsqrt", rsqrt},
-                                                              {"sin", sin},       {"cos", cos},
-                                                              {"tan", tan},       {"asin", asin},
-                                                              {"acos", acos},     {"atan", atan},
-                                                              {"sinh", sinh},     {"cosh", cosh},
-                                                              {"asinh", asinh},   {"acosh", acosh},
-                                                              {"atanh", atanh},   {"erf", erf}};
-  for (const auto& [name, function] : kUnary) t.add(name, "x", function);
+  t.add<Unary>("square", "x", square);
+  t.add<Unary>("reciprocal", "x", reciprocal);
 }
 
 void add_comparisons(Table& t) {

@@ -11,20 +11,32 @@ using namespace reel;
 
 namespace {
 
+constexpr std::int64_t kSide = 224;
+
+Tensor as_in_imagenet(const Tensor& pictures) {
+  return data::normalize_image(pictures, {0.485, 0.456, 0.406}, {0.229, 0.224, 0.225});
+}
+
 // The pretrained layers learn nothing, so each picture passes through them only once.
 Tensor features_of(nn::Layer& body, const data::ImageFolder& pictures) {
-  const auto as_in_imagenet = [](const data::Sample& sample) -> data::Sample {
-    return {data::normalize_image(sample.x, {0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}), sample.y};
-  };
-  return body.predict(
-      data::DataLoader(pictures, {.batch_size = 16, .workers = num_threads(), .transform = as_in_imagenet}));
+  const auto prepare = [](const data::Sample& sample) -> data::Sample { return {as_in_imagenet(sample.x), sample.y}; };
+  return body.predict(data::DataLoader(pictures, {.batch_size = 16, .workers = num_threads(), .transform = prepare}));
+}
+
+// From pictures as `data::load_picture` gives them to probabilities, so that a server has nothing to get wrong.
+graph::Graph graph_to_serve(nn::Sequential model) {
+  nn::Sequential whole;
+  whole.add("normalize", nn::Lambda(as_in_imagenet));
+  whole.add("resnet", std::move(model));
+  whole.add("softmax", nn::Softmax());
+  return nn::trace(whole, {{"pictures", {Dim("batch"), 3, kSide, kSide}}});
 }
 
 void finetune(const example::Arguments& arguments) {
   const std::vector<std::string>& folder = arguments.own.at("--model");
   if (folder.empty() || arguments.data.empty()) throw ValueError("give --model and --data; --help says more");
   const std::string path = arguments.output.empty() ? "finetuned.safetensors" : arguments.output;
-  const data::ImageFolder pictures(arguments.data, {.size = 224});
+  const data::ImageFolder pictures(arguments.data, {.size = kSide});
   if (pictures.classes().size() < 2) throw ValueError("'" + arguments.data + "' has only one class");
 
   TensorDict pretrained;
@@ -49,8 +61,9 @@ void finetune(const example::Arguments& arguments) {
   io::save_csv(path + ".classes.csv", classes);
   model.save_weights(path);
   std::cout << "\nTest accuracy: " << std::fixed << std::setprecision(2)
-            << 100 * head.evaluate(features[test], labels[test])["accuracy"] << "%\nSaved the weights to " << path
-            << '\n';
+            << 100 * head.evaluate(features[test], labels[test])["accuracy"] << "%\n";
+  io::save_graph(path + ".graph", graph_to_serve(std::move(model)));
+  std::cout << "Saved the weights to " << path << ", and beside it the .graph and the .classes.csv for serving\n";
 }
 
 }  // namespace

@@ -11,7 +11,8 @@ namespace reel::optim::detail {
 void expect_parameters(const OptimizerState& self) {
   if (!self.tracked.empty()) return;
   fail<ValueError>(self.algorithm->name(),
-                   ": there are no parameters yet; pass them to the constructor, or compile a built model with it");
+                   ": there are no parameters yet; pass them to the constructor, or compile a built model with it\n"
+                   "  a tensor in a layer of your own is a parameter only if it comes from add_parameter");
 }
 
 Options overlaid(Options options, const Options& own) {

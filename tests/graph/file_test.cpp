@@ -1,4 +1,5 @@
 #include <reel/core/dispatch.h>
+#include <reel/core/internal/environment.h>
 #include <reel/graph/session.h>
 #include <reel/io/graph_file.h>
 #include <reel/io/internal/graph_text.h>
@@ -68,7 +69,10 @@ TEST(GraphFileOnCpu, OpsKeepTheirNamesAndAttributes) {
   }
   std::ifstream listed(FIXTURES "/ops.txt");
   for (std::string line; std::getline(listed, line);) EXPECT_EQ(declared.erase(line), 1) << "changed or gone: " << line;
-  for (const std::string& line : declared) ADD_FAILURE() << "add to fixtures/ops.txt: " << line;
+  for (const std::string& line : declared) {
+    ASSERT_EQ(environment("REEL_RECORD"), "1") << "REEL_RECORD=1 adds this to fixtures/ops.txt: " << line;
+    EXPECT_TRUE(std::ofstream(FIXTURES "/ops.txt", std::ios::app) << line << '\n');
+  }
 }
 
 TEST(GraphFile, StoresAModelsWeightsOnceAndByName) {

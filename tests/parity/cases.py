@@ -70,6 +70,14 @@ def function(name, compute, **options):
     add(name, results, **options)
 
 
+def add_namesakes(names):
+    """Gives those that have no case the function of that name, where PyTorch has one."""
+    for name in names:
+        found = getattr(torch, name, None) or getattr(torch.nn.functional, name, None)
+        if name not in CASES and callable(found):
+            function(name, found)
+
+
 def layer(name, make, call=lambda module, *x: module(*x), **options):
     """`make()` returns a module, which must take reel's state dict as it is."""
 

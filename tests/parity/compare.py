@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from cases import CASES, inputs_of
+from cases import CASES, add_namesakes, inputs_of
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -148,6 +148,7 @@ def main():
 
     listing = subprocess.check_output([arguments.program], text=True)
     names, ops_without_row = (part.splitlines() for part in listing.split("\n\n"))
+    add_namesakes(names)
     chosen = [name for name in names if is_chosen(name) and name in CASES and CASES[name].results is not None]
     problems, compared, left_out = compare(arguments.program, arguments.seed, chosen)
     problems += gaps(names, ops_without_row, is_chosen)

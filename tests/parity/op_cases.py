@@ -1,4 +1,7 @@
-"""Tensor ops. A function here takes its row's inputs and then its params, whose meaning the row gives."""
+"""Tensor ops. A function here takes its row's inputs and then its params, whose meaning the row gives.
+
+A row that has no case here is compared with PyTorch's function of the same name.
+"""
 
 import math
 import operator
@@ -6,11 +9,6 @@ import operator
 import torch
 from cases import function, incomparable
 from torch.nn import functional as nnf
-
-
-def same_name(module, names):
-    for name in names.split():
-        function(name, getattr(module, name))
 
 
 def wrapped(positions, size):
@@ -32,11 +30,6 @@ def in_place(change):
 
 # Pointwise.
 
-same_name(torch, "add sub mul div pow maximum minimum neg abs sign square reciprocal where")
-same_name(torch, "exp expm1 log log1p log2 log10 sqrt rsqrt erf sin cos tan asin acos atan atan2")
-same_name(torch, "tanh asinh acosh atanh sigmoid floor ceil round trunc")
-same_name(torch, "not_equal less less_equal logical_and logical_or logical_xor logical_not isnan isinf isfinite")
-same_name(nnf, "relu relu6 silu selu mish glu")
 for name in ["sinh", "cosh", "remainder", "fmod"]:
     function(name, getattr(torch, name), unless=has_huge_values)
 function("hardswish", nnf.hardswish, unless=has_huge_values)
@@ -136,11 +129,9 @@ for name in ["max", "min"]:
     function(f"arg{name} of all", position)
 function("sum to shape", lambda x, *shape: x.sum_to_size(shape))
 function("normalize", nnf.normalize)
-same_name(torch, "softmax log_softmax")
 
 # Scans and sorting.
 
-same_name(torch, "cumsum cumprod unique")
 for name, compute in {
     "cummax": torch.cummax,
     "cummin": torch.cummin,
@@ -180,7 +171,6 @@ function("linear_scan", linear_scan)
 
 # Views, copies and joins.
 
-same_name(torch, "clone detach narrow select tril triu diagonal diag diag_embed trace outer masked_select")
 for name in ["contiguous", "with_layout channels last", "with_layout filters last", "transfer"]:
     function(name, torch.Tensor.contiguous)
 for name in ["reshape", "permute", "expand", "flip", "tile"]:
@@ -250,7 +240,6 @@ def scatter(method):
     return compute
 
 
-same_name(torch, "nonzero")
 function("index_select", lambda x, positions, axis: x.index_select(axis, wrapped(positions, x.size(axis))))
 function("gather", lambda x, positions, axis: x.gather(axis, wrapped(positions, x.size(axis))))
 function("index_put", lambda x, values, *positions: x.index_put(positions, values), unless=repeats_a_position)
@@ -317,7 +306,6 @@ def running_statistics(*inputs):
     return torch.cat(inputs[1:3])
 
 
-same_name(nnf, "linear")
 function("linear with relu", lambda *inputs: nnf.linear(*inputs).relu())
 function("conv2d", conv2d)
 function("conv2d with relu", lambda *arguments: conv2d(*arguments).relu())

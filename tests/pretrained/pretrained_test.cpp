@@ -1,5 +1,6 @@
 // The examples on real weights, with tiny or random ones. scripts/check-pretrained runs the real ones.
 #include <reel/reel.h>
+#include <reel/reel_c.h>
 
 #include <cmath>
 #include <cstdio>
@@ -139,6 +140,21 @@ TEST(Finetune, SavesThePretrainedLayersUnchangedWithANewHead) {
   EXPECT_EQ(saved.at("fc.weight").shape(), (Shape{2, 512}));
   for (const char* name : {"layer2.0.downsample.0.weight", "layer4.1.bn2.running_mean"})
     EXPECT_TRUE(identical(saved.at(name), model.state_dict().at(name)));
+
+  // The graph, on a picture that was read as a C program would read it.
+  const std::string light = folder / "pictures/light/1.png";
+  reel_tensor* handle = nullptr;
+  const reel_arg arguments[] = {reel_string_arg(light.c_str()), reel_named("size", reel_int_arg(224))};
+  ASSERT_EQ(reel_call("data.load_picture", arguments, std::size(arguments), &handle), REEL_OK) << reel_last_error();
+  const Tensor picture = zeros({1, 3, 224, 224});
+  EXPECT_EQ(reel_tensor_read(handle, REEL_FLOAT32, picture.data<float>(), picture.numel()), REEL_OK);
+  reel_tensor_free(handle);
+  nn::Sequential tuned = example::resnet18_features();
+  tuned.add("fc", nn::Dense(2));
+  tuned.load_weights(folder / "new");
+  const Tensor white = ((1 - tensor({0.485, 0.456, 0.406})) / tensor({0.229, 0.224, 0.225})).reshape({1, 3, 1, 1});
+  const Tensor served = graph::Session(io::load_graph(folder / "new.graph")).run({{"pictures", picture}}).at("output");
+  EXPECT_TRUE(near(log(served), log_softmax(tuned.predict(white.expand(picture.shape()))), 1e-3, 1e-3));
 }
 #endif
 
