@@ -128,7 +128,8 @@ TEST(FormatVersion1, OfEachOptimizersCheckpointResumes) {
     OwnLoop whole(optimizers(0.1)[i]);
     const std::string name = whole.optimizer.name();
     whole.steps(2);
-    const std::string path = fixture(kFixtures + "checkpoint_" + name + "_v1.safetensors", [&](const std::string& to) {
+    const std::string file = "checkpoint_" + name + "_v1.safetensors";
+    const std::string path = fixture(kFixtures + file, [&](const std::string& to) {
       save_checkpoint(to, whole.model, whole.optimizer, {{"steps", tensor(2)}});
     });
     whole.steps(2);
