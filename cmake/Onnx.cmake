@@ -27,8 +27,8 @@ reel_set_warnings(reel_onnx)
 
 # What it uses of libreel's internals. A name that is missing here fails its link.
 set(REEL_NAMES_FOR_ONNX
-    append append_integer existing_axis expect_rank expect_same_dtype expect_shape find_builtin is_negative
-    keeps_if_laid_out operand_of padded result_type reversed take traced_input)
+    append append_integer checked_lengths existing_axis expect_rank expect_same_dtype expect_shape find_builtin
+    is_negative keeps_if_laid_out operand_of padded result_type reversed take traced_input)
 list(TRANSFORM REEL_NAMES_FOR_ONNX PREPEND reel::detail::)
 list(APPEND REEL_NAMES_FOR_ONNX reel::graph::detail::Builder::definition reel::io::AtomicFile reel::io::InputFile
                                 reel::io::excerpt reel::io::read_elements reel::io::stored_bytes reel::logging::info)

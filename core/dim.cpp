@@ -40,6 +40,24 @@ std::int64_t checked_product(std::int64_t a, std::int64_t b) {
   return product;
 }
 
+// Every expression is kept for good, so a few sums, products or quotients in a file could otherwise fill the memory.
+// The text of one within these limits is short enough for `parse_dim`.
+void expect_modest(const Polynomial& terms) {
+  constexpr std::size_t kMostFactors = 128;
+  constexpr std::size_t kLongestText = 4096;
+  std::size_t count = 0;
+  std::size_t length = 0;
+  for (const auto& [factors, coefficient] : terms) {
+    if (coefficient < -INT64_MAX + INT32_MAX) fail<ShapeError>("the size ", coefficient, " does not fit in 64 bits");
+    count += factors.size();
+    length += std::to_string(coefficient).size() + 3;
+    for (const std::string& factor : factors) length += factor.size() + 1;
+  }
+  if (count > kMostFactors || length > kLongestText)
+    fail<ShapeError>("a symbolic size is past the limit of ", kMostFactors, " symbols or ", kLongestText,
+                     " characters");
+}
+
 }  // namespace
 
 struct DimAlgebra {
@@ -53,6 +71,7 @@ struct DimAlgebra {
     std::erase_if(terms, [](const auto& term) { return term.second == 0; });
     if (terms.empty()) return 0;
     if (terms.size() == 1 && terms.begin()->first.empty()) return terms.begin()->second;
+    expect_modest(terms);
     Expressions& table = expressions();
     const std::scoped_lock lock(table.mutex);
     auto entry = table.ids.find(terms);
@@ -93,13 +112,12 @@ Dim detail::add_dims(Dim a, Dim b) {
 Dim detail::multiply_dims(Dim a, Dim b) {
   if (!a.is_symbolic() && !b.is_symbolic()) return checked_product(a.code(), b.code());
   Polynomial product;
+  const Polynomial multiplier = DimAlgebra::expand(b);
   for (const auto& [left, left_coefficient] : DimAlgebra::expand(a)) {
-    for (const auto& [right, right_coefficient] : DimAlgebra::expand(b)) {
+    for (const auto& [right, right_coefficient] : multiplier) {
       Factors factors;
       std::ranges::merge(left, right, std::back_inserter(factors));
       product[factors] = checked_sum(product[factors], checked_product(left_coefficient, right_coefficient));
-      // A few products in a file could otherwise fill the memory.
-      if (product.size() * factors.size() > 4096) fail<ShapeError>("a product of symbolic sizes has too many terms");
     }
   }
   return DimAlgebra::intern(product);

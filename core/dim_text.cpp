@@ -43,10 +43,7 @@ class DimParser {
 
   Dim product(int depth) {
     Dim total = factor(depth);
-    while (take("*")) {
-      total = total * factor(depth);
-      if (to_string(total).size() > kLongestText) refuse();
-    }
+    while (take("*")) total = total * factor(depth);
     return total;
   }
 

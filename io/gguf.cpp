@@ -255,7 +255,8 @@ struct GgufFile::State {
       std::int64_t bytes = stored.blocks() != nullptr ? std::int64_t{numel(stored.packed_shape())} : 0;
       if (const auto plain = stored.kind().plain) bytes = *stored_bytes(stored.shape, *plain);
       if (bytes == 0) continue;
-      if (std::cmp_greater(stored.offset, file.size() - data_start - bytes))
+      const std::int64_t room = file.size() - data_start;
+      if (bytes > room || std::cmp_greater(stored.offset, room - bytes))
         file.reject("it is cut off or damaged: tensor ", excerpt(name), " runs past its end");
       ranges.emplace(stored.offset, std::pair(bytes, &name));
     }

@@ -103,7 +103,7 @@ Reach reach(const Shape& shape, const Strides& strides) {
   for (int axis = 0; axis < shape.size(); ++axis) {
     std::int64_t span = 0;
     std::int64_t& end = strides[axis] < 0 ? result.lowest : result.highest;
-    if (__builtin_mul_overflow(shape[axis].code() - 1, strides[axis], &span) ||
+    if (__builtin_mul_overflow(std::int64_t{shape[axis]} - 1, strides[axis], &span) ||
         __builtin_add_overflow(end, span, &end) || end > INT64_MAX / 16 || end < INT64_MIN / 16) {
       fail<ShapeError>("the shape ", shape, " with strides ", strides, " reaches past 64 bits");
     }

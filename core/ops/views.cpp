@@ -99,7 +99,7 @@ Shape sliced_shape(const Call& call, const Shape& whole) {
 void view_slice(const Call& call, const Shape& /*shape*/, ViewGeometry view) {
   std::int64_t& stride = view.strides[call.attrs[0].integer()];
   if (call.attrs[2].integer() > 0) view.offset += call.attrs[1].integer() * stride;
-  stride *= call.attrs[3].integer();
+  if (call.attrs[2].integer() > 1) stride *= call.attrs[3].integer();  // otherwise nothing has bounded the step
 }
 
 Tensor slice_of(const Tensor& x, Attrs attrs) {
@@ -143,10 +143,12 @@ void infer_strided_view(const Call& call, Outputs& out) {
   check_region(call, call.attrs[0].shape(), call.attrs[1].ints(), call.attrs[2].integer());
 }
 
-void view_strided(const Call& call, const Shape& /*shape*/, ViewGeometry view) {
-  const std::int64_t spacing = view.strides[0];
+// The shape rule has bounded only the strides that lead to an element.
+void view_strided(const Call& call, const Shape& shape, ViewGeometry view) {
+  const std::int64_t spacing = numel(shape) == 0 ? 0 : view.strides[0];
   view.strides = call.attrs[1].ints();
-  for (std::int64_t& stride : view.strides) stride *= spacing;
+  for (int axis = 0; axis < shape.size(); ++axis)
+    view.strides[axis] = (shape[axis] == 1 ? 1 : view.strides[axis]) * spacing;
   view.offset += call.attrs[2].integer() * spacing;
 }
 

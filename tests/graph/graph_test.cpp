@@ -1,5 +1,6 @@
 // Building, printing and tracing graphs.
 #include <reel/autograd/grad.h>
+#include <reel/core/dispatch.h>
 #include <reel/graph/session.h>
 #include <reel/nn/nn.h>
 
@@ -167,6 +168,38 @@ TEST(GraphOnCpu, ReadsBackEachDimThatItWrites) {
     EXPECT_EQ(detail::parse_dim(to_string(size), same, nullptr), size);
   for (const std::string& text : {std::string("a +"), std::string("2x"), std::string(""), std::string(5000, '(')})
     EXPECT_TRUE(throws<ValueError>([&] { detail::parse_dim(text, same, nullptr); }, {"is not a size"}));
+}
+
+TEST(GraphOnCpu, RefusesSizesThatGrowWithoutEnd) {
+  const Dim n("n");
+  int symbols = 0;
+  const std::function<Dim(Dim)> steps[] = {[&](Dim size) { return size + Dim("s" + std::to_string(symbols++)); },
+                                           [&](Dim size) { return size * n; },
+                                           [&](Dim size) { return (size + 1) / (size + 2); }};
+  for (const auto& step : steps) {
+    Dim size = n;
+    const auto grow = [&] {
+      for (int i = 0; i < 128; ++i) size = step(size);
+    };
+    EXPECT_TRUE(throws<ShapeError>(grow, {"past the limit"}));
+    EXPECT_EQ(
+        detail::parse_dim(to_string(size), [](void*, const std::string& name) { return Dim(name); }, nullptr), size);
+  }
+  EXPECT_TRUE(throws<ShapeError>([&] { n*(INT64_MIN / 2) * 2 / -1; }, {"64 bits"}));
+}
+
+// Only a graph file gives these ops such attributes.
+TEST(GraphOnCpu, ViewsIgnoreStepsThatLeadToNoElement) {
+  const Tensor odd = arange(10).reshape({5, 2}).select(1, 1);
+  const auto strided = [&](const Tensor& x, const Shape& shape, const Strides& strides, std::int64_t offset) {
+    return apply(find_op("strided_view"), {x}, {shape, strides, offset});
+  };
+  for (const Tensor& view : {apply(find_op("slice"), {odd}, {0, 2, 1, INT64_MAX}), strided(odd, {1}, {INT64_MIN}, 2)}) {
+    EXPECT_TRUE(identical(view.clone(), tensor({5})));
+    EXPECT_EQ(view.strides(), Strides{2});
+  }
+  EXPECT_EQ(strided(odd, {0, 2}, {INT64_MAX, INT64_MAX}, INT64_MAX).strides(), (Strides{0, 0}));
+  EXPECT_TRUE(throws<NoDataError>([&] { strided(odd, {Dim("n")}, {1}, 0); }, {"symbolic"}));
 }
 
 struct Gated : nn::Layer {

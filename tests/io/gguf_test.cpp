@@ -79,6 +79,8 @@ TEST(Gguf, RefusesDamageByItsCause) {
       {file_of({}, {matrix("a", 1ULL << 40, 1ULL << 40, 0, 0)}), "too large"},
       {file_of({}, {matrix("a", 1, ~0ULL, 0, 0)}), "axis of size"},
       {file_of({}, {matrix("a", 1, 1, 0, ~0ULL - 1)}), "past its end"},
+      {file_of({text("general.alignment") + u32(4) + u32(~0U)}, {matrix("a", 1, INT64_MAX / 8, 28, 0)}),
+       "past its end"},
       {file_of({}, {matrix("a", 1, 31, 2, 32)}), "whole blocks"}};
   const auto open = [&](const std::string& bytes) { return io::GgufFile(write_file(folder / "bad", bytes)); };
   for (const auto& each : cases) EXPECT_TRUE(throws<IOError>([&] { open(each.first); }, {"bad", each.second}));

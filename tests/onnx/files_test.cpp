@@ -126,6 +126,31 @@ TEST_F(Onnx, DefersSizesThatGrowWithoutEnd) {
   EXPECT_TRUE(identical(run(graph::Session(load(nodes, {{"one", tensor({1})}})), x), x));
 }
 
+TEST_F(Onnx, LoadingComputesNothingLarge) {
+  constexpr std::int64_t kHuge = INT32_MAX;
+  const TensorDict constants = {{"w", ones({1, 1, 1, 1})}, {"none", empty({0, kHuge * kHuge / 8})}};
+  const Node padded = {
+      "Conv", {"w", "w"}, {"y"}, {{"pads", Integers{1 << 28, 1 << 28, 0, 0}}, {"strides", Integers{kHuge, kHuge}}}};
+  EXPECT_EQ(load({padded}, constants).outputs()[0].shape, (Shape{1, 1, 1, 1}));
+  EXPECT_EQ(load({{"Trilu", {"none"}, {"y"}}}, constants).outputs()[0].shape, constants.at("none").shape());
+
+  const graph::Session session(load({{"Expand", {"k", "k"}, {"sizes"}}, {"Reshape", {"x", "sizes"}, {"y"}}}));
+  EXPECT_TRUE(throws<ValueError>([&] { run(session, ones({1, 1, 4}), kHuge << 20); }, {"'sizes'", "limit"}));
+}
+
+TEST_F(Onnx, ChecksTheLengthsOfSequencesInEveryFormOfLayer) {
+  const TensorDict weights = {{"w", ones({1, 1, 4})}, {"r", ones({1, 1, 1})}};
+  const Tensor x = full({2, 1, 4}, 0.25);
+  for (const bool is_unrolled : {false, true}) {
+    Node layer = {"RNN", {"x", "w", "r", "", "k"}, {"", "y"}, {{"activations", io::onnx::Names{"Relu"}}}};
+    if (is_unrolled) layer.attributes.push_back({"clip", 9.0F});
+    const graph::Session session(load({layer}, weights));
+    for (const std::int64_t length : {1, 2}) EXPECT_EQ(run(session, x, length).item<float>(), length);
+    for (const std::int64_t length : {-1, 3})
+      EXPECT_TRUE(throws<IndexError>([&] { run(session, x, length); }, {"length"}));
+  }
+}
+
 TEST_F(Onnx, RefusesAtLoadEvenBehindANodeThatDefers) {
   const auto refuses = [&](const Node& node, const std::vector<std::string>& words, std::int64_t opset = 18) {
     return throws<IOError>([&] { load({{"Reshape", {"x", "k"}, {"r"}}, node}, {}, opset); }, words);

@@ -7,6 +7,7 @@
 #include <reel/io/internal/onnx/use.h>
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 namespace reel::io::onnx {
@@ -14,10 +15,43 @@ namespace {
 
 using Values = std::vector<Value>;
 
-constexpr std::int64_t kMostKnown = 256;       // elements
-constexpr std::size_t kLongestSizeText = 200;  // repeated products of sums would grow without end
+constexpr std::int64_t kMostKnown = 256;         // elements
+constexpr std::int64_t kMostWorkedOn = 1 << 14;  // elements of any tensor on the way to those
+constexpr std::size_t kLongestSizeText = 200;    // repeated products of sums would grow without end
 
-bool is_small(const Tensor& x) { return std::ranges::none_of(x.shape(), &Dim::is_symbolic) && x.numel() <= kMostKnown; }
+// An empty tensor counts by its other axes, since a rule may make something of their length.
+bool is_within(const Shape& shape, std::int64_t elements) {
+  for (const Dim size : shape) {
+    if (size.is_symbolic()) return false;
+    elements /= std::max<std::int64_t>(size, 1);
+  }
+  return elements > 0;
+}
+
+bool is_small(const Tensor& x) { return is_within(x.shape(), kMostKnown); }
+
+// Small results can come by way of huge tensors, as with a padding and a stride of a billion.
+// Known inputs are constants or sizes, so the walk ends there.
+bool are_cheap(const Tensors& results) {
+  std::set<const reel::detail::TraceNode*> seen;
+  std::vector<reel::detail::TraceOperand> pending;
+  for (const Tensor& result : results) {
+    if (!result.defined() || !is_small(result)) return false;
+    pending.push_back(reel::detail::operand_of(result));
+  }
+  while (!pending.empty()) {
+    const reel::detail::TraceOperand operand = std::move(pending.back());
+    pending.pop_back();
+    for (const auto* node : {operand.producer.get(), operand.last_write.get()}) {
+      if (node == nullptr || !seen.insert(node).second) continue;
+      for (const auto& output : node->outputs) {
+        if (!is_within(output.shape, kMostWorkedOn)) return false;
+      }
+      pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
+    }
+  }
+  return true;
+}
 
 bool involves_symbols(const Value& value) {
   return value.is_symbolic || (value.tensor.defined() && std::ranges::any_of(value.tensor.shape(), &Dim::is_symbolic));
@@ -135,9 +169,8 @@ class Evaluator {
     if (node.op == "Constant") return {constant(results[0])};
     if (node.op == "Shape" || node.op == "Size") return {sizes(results[0], int64)};
     const auto is_known = [](const Value& input) { return input.known.defined() || !input.tensor.defined(); };
-    const auto is_small_result = [](const Tensor& result) { return result.defined() && is_small(result); };
     Values outputs;
-    if (device_.is_meta() && std::ranges::all_of(inputs, is_known) && std::ranges::all_of(results, is_small_result))
+    if (device_.is_meta() && std::ranges::all_of(inputs, is_known) && are_cheap(results))
       outputs = folded(node, inputs, results);
     for (std::size_t i = outputs.size(); i < results.size(); ++i) outputs.push_back({results[i]});
     return outputs;

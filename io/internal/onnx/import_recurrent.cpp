@@ -1,6 +1,9 @@
 // RNN, GRU and LSTM. With PyTorch's equations they run on reel's recurrence op, and otherwise a step at a time.
+#include <reel/core/internal/ranges.h>
 #include <reel/io/internal/onnx/gates.h>
 #include <reel/io/internal/onnx/use.h>
+
+#include <algorithm>
 
 namespace reel::io::onnx {
 namespace {
@@ -106,17 +109,19 @@ class Direction {
     if (!state.hidden.defined()) state.hidden = nothing;
     if (!state.cell.defined() && cell_ == Cell::lstm) state.cell = nothing;
     const Tensor projected = linear(x_, weights_.weight_ih, weights_.bias_ih);
-    Tensors outputs(steps);
+    Tensor lengths = options_.lengths;
+    if (lengths.defined()) lengths = reel::detail::checked_lengths("sequence_lens", lengths, steps, x_.device());
+    Tensors outputs;
     for (std::int64_t turn = 0; turn < steps; ++turn) {
       const std::int64_t t = options_.reverse ? steps - 1 - turn : turn;
       const auto if_running = [&](const Tensor& value, const Tensor& otherwise) {
-        if (!options_.lengths.defined() || !value.defined()) return value;
-        return where(options_.lengths.unsqueeze(1) > t, value, otherwise);
+        return lengths.defined() && value.defined() ? where(lengths.unsqueeze(1) > t, value, otherwise) : value;
       };
       const RecurrentState next = step(projected.select(1, t), state);
-      outputs[t] = if_running(next.hidden, nothing);
+      outputs.push_back(if_running(next.hidden, nothing));
       state = {if_running(next.hidden, state.hidden), if_running(next.cell, state.cell)};
     }
+    if (options_.reverse) std::ranges::reverse(outputs);
     return {steps > 0 ? stack(outputs, 1) : block(projected, 2, 0), state};
   }
 

@@ -50,7 +50,12 @@ std::vector<Dim> Use::dims(int input) const {
   if (!given.defined() || numel(given.shape()) == 0) return {};
   if (is_floating(given.dtype()))
     fail<DTypeError>(excerpt(node_.inputs[input]), " must hold integers, but is ", given.dtype());
-  return dims_of({.known = values_of(input), .is_symbolic = inputs_[input].is_symbolic});
+  constexpr std::int64_t kMostListed = 1 << 16;  // a tensor that is only expanded takes no room, but its list would
+  const Tensor values = values_of(input);
+  if (values.numel() > kMostListed)
+    fail<ValueError>(excerpt(node_.inputs[input]), " lists ", values.numel(), " integers, and the limit is ",
+                     kMostListed);
+  return dims_of({.known = values, .is_symbolic = inputs_[input].is_symbolic});
 }
 
 std::vector<Dim> Use::dims(int input, const char* attribute) const {
