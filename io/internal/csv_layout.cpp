@@ -206,6 +206,31 @@ class TopFinder {
            });
   }
 
+  // Whether the row under the header has words where all the rows below it have numbers, as a row of units has.
+  bool is_wordy(std::size_t header) const {
+    const Row& row = rows_[header + 1];
+    if (sample_.width < 2 || row.cells.size() != rows_[header].cells.size() || row.is_comment()) return false;
+    const auto is_in = [](const std::vector<std::string>& listed, const Cell& cell) {
+      return std::ranges::any_of(listed, [&](const std::string& each) { return equal_ignoring_case(each, cell.text); });
+    };
+    for (std::size_t i = 0; i < std::min(row.cells.size(), sample_.width); ++i) {
+      const bool is_settled =
+          is_in(options_.missing, row.cells[i]) || is_in(options_.text_columns, rows_[header].cells[i]);
+      if (numeric_[i] && is_settled && kind_of(row.cells[i]) == CellKind::word) return false;
+    }
+    const Counts counts = count(row);
+    return counts.words > 0 && counts.numbers == 0 && !has_words_below(header + 1);
+  }
+
+  // Whether a row has something in a column of text, as a sample's name. A unit there is in brackets.
+  bool has_text(const Row& row) const {
+    for (std::size_t i = 0; i < std::min(row.cells.size(), sample_.width); ++i) {
+      const std::string_view text = row.cells[i].text;
+      if (!numeric_[i] && !is_missing_among_numbers(text) && text.find_first_of("([") != 0) return true;
+    }
+    return false;
+  }
+
  private:
   // Of a row's cells in numeric columns.
   struct Counts {
@@ -399,6 +424,25 @@ bool is_rule(const Row& row) {
   return row.cells.size() > 1 && std::ranges::all_of(row.cells, is_dashes);
 }
 
+// Whether the row under the header is no data. Warns of that, and of a doubt.
+bool is_subheading(const InputFile& file, const CsvSample& sample, const TopFinder& finder, std::size_t header) {
+  if (header + 1 == sample.rows.size()) return false;
+  const Row& row = sample.rows[header + 1];
+  const auto warn = [&](const auto&... parts) {
+    logging::warn(message("'", file.path(), "': line ", row.start.line, parts...));
+  };
+  if (is_rule(row)) {
+    warn(" has only dashes, and is left out");
+    return true;
+  }
+  if (!finder.is_wordy(header)) return false;
+  const bool is_units = !finder.has_text(row);
+  warn(", ", excerpt(row.source),
+       is_units ? ", is taken for units, and left out (options missing and text_columns)"
+                : ", may be units, but is read as data (option skip_lines)");
+  return is_units;
+}
+
 void choose_marks(CsvLayout& layout, const TopFinder& finder, std::size_t first, const InputFile& file, char usual) {
   const char delimiter = layout.dialect.delimiter;
   const auto [shows_point, shows_comma] = finder.marks_shown(first);
@@ -448,11 +492,7 @@ CsvLayout find_layout(const InputFile& file, std::string_view text, const CsvOpt
                             " is one name short, so the first column is read as the rows' names"));
     }
     layout.body = row.end;
-    if (top + 1 < sample.rows.size() && is_rule(sample.rows[top + 1])) {
-      layout.body = sample.rows[top + 1].end;
-      logging::warn(
-          message("'", file.path(), "': line ", sample.rows[top + 1].start.line, " has only dashes, and is left out"));
-    }
+    if (is_subheading(file, sample, finder, top)) layout.body = sample.rows[top + 1].end;
   }
   layout.end = text.data() + text.size();
   if (options.decimal != 0) {

@@ -115,6 +115,8 @@ TEST_F(Csv, EveryWayToSaveATableGivesTheSameOne) {
       "Sales in March\nname\tx\ty\nann\t1.5\t-2\nbob\t1234.25\t\ncy\t0.5\t4000\n",
       "Sales of this March\nname x y\nann 1.5 -2\nbob 1234.25 NA\ncy 0.5 4000\n",
       "name,x,y\n,-,-\nann,1.5,-2\nbob,1234.25,\ncy,0.5,4000\n",
+      "name,x,y\n,mm,-\nann,1.5,-2\nbob,1234.25,\ncy,0.5,4000\n",
+      "name;x;y\n[text];[m/s];[\u00B0C]\nann;1,5;-2\nbob;1234,25;\ncy;0,5;4000\n",
       "name  x        y\n----  -------  ----\nann   1.5      -2\nbob   1234.25  NA\ncy    0.5      4000\n",
       "name,x,y\nann,1.5,-2\n,,\nbob,1234.25,\n\"\",\"\",\"\"\ncy,0.5,4000\n",
       "```csv\n" + clean + "```\n",
@@ -195,6 +197,16 @@ TEST_F(Csv, ReadsSingleColumns) {
   EXPECT_EQ(load("address\n12 Main\n13 High\n").text("address"), (Names{"12 Main", "13 High"}));
 }
 
+TEST_F(Csv, WordsUnderTheHeaderAreUnitsOnlyIfTheyCannotBeASample) {
+  EXPECT_EQ(load("a,b\nlost,lost\n1,2\n").rows(), 1);
+  EXPECT_TRUE(mentions(warnings, {"line 2", "'lost,lost'", "units", "left out"}));
+  EXPECT_TRUE(reads("a,b\nlost,lost\n1,2\n", doubles({{kNan, kNan}, {1, 2}}), {.missing = {"lost"}}));
+  EXPECT_EQ(load("a,b\nA7,\n1,2\n", {.text_columns = {"a"}}).rows(), 2);
+  EXPECT_EQ(load("a,b\nlost,\n1,2\nlost,3\n4,5\n").rows(), 4);
+  EXPECT_EQ(load("k,a\nann,lost\nbob,1\ncy,2\n").rows(), 3);
+  EXPECT_TRUE(mentions(warnings, {"line 2", "may be units", "skip_lines"}));
+}
+
 TEST_F(Csv, AnAmbiguityNamesItsPlaceAndTheOptionThatSettlesIt) {
   struct Case {
     std::string text;
@@ -217,7 +229,7 @@ TEST_F(Csv, AnAmbiguityNamesItsPlaceAndTheOptionThatSettlesIt) {
        {"line 3", "'(3)'", "formatted_numbers"},
        {.formatted_numbers = true},
        doubles({{1, 2}, {-3, 4}})},
-      {"a,b\nmm,kg\n1,2\n3,4\n5,6\n", {"line 2", "'mm'", "skip_lines"}, {.skip_lines = {2}}, pairs},
+      {"k,a,b\nunit,mm,kg\nx,1,2\ny,3,4\nz,5,6\n", {"line 2", "'mm'", "skip_lines"}, {.skip_lines = {2}}, pairs},
       {"a,b\n1,2\n3,4\na,b\n5,6\n", {"line 4", "skip_lines"}, {.skip_lines = {4}}, pairs},
       {"k,a,b\nx,1,2\ny,3,4\nz,5,6\nTotal,9,12\n", {"line 5", "'a'", "footer_rows"}, {.footer_rows = 1}, pairs},
       {"k,a\nx,1\ny,3\nTotal,4\n", {"line 4", "footer_rows"}, {.footer_rows = 0}, doubles({{1}, {3}, {4}})},
