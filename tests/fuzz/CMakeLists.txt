@@ -1,0 +1,35 @@
+option(REEL_FUZZ "Build the program that scripts/fuzz runs, and instrument the library for it" OFF)
+
+add_library(fuzz_targets OBJECT arrays.cpp csv.cpp einsum.cpp graphs.cpp harness.cpp models.cpp recipe.cpp trees.cpp)
+target_link_libraries(fuzz_targets PUBLIC test_support nlohmann_json::nlohmann_json ZLIB::ZLIB)
+target_compile_definitions(fuzz_targets INTERFACE ${REEL_FILE_FEATURES})
+if(TARGET reel::onnx)
+  target_sources(fuzz_targets PRIVATE onnx.cpp INTERFACE $<TARGET_OBJECTS:reel_onnx>)
+  target_link_libraries(fuzz_targets INTERFACE "${REEL_ONNX_PROTO_LIBRARY}" ${ReelProtobuf_LINK_LIBRARIES})
+  target_compile_definitions(fuzz_targets INTERFACE REEL_HAS_ONNX)
+endif()
+
+add_executable(test_fuzz seeds_test.cpp)
+target_link_libraries(test_fuzz PRIVATE fuzz_targets op_table test_support)
+add_test(NAME fuzz COMMAND test_fuzz --gtest_brief=1)
+set(environment REEL_OFFLINE=1 REEL_LOG=error OMP_WAIT_POLICY=passive)
+if(IS_DIRECTORY /dev/shm)
+  list(APPEND environment TMPDIR=/dev/shm)  # each file is synced, which is slow on a disk
+endif()
+set_tests_properties(fuzz PROPERTIES ENVIRONMENT "${environment}")
+
+if(REEL_FUZZ)
+  add_executable(fuzz libfuzzer.cpp ../support/device.cpp)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+  include(Instrument.cmake)
+  cmake_language(DEFER DIRECTORY "${PROJECT_SOURCE_DIR}" CALL reel_instrument_for_fuzzing)
+else()
+  add_library(fuzz OBJECT libfuzzer.cpp)  # compiled and linted all the same
+endif()
+target_link_libraries(fuzz PRIVATE fuzz_targets op_table)
+
+reel_use_internals(test_fuzz fuzz)
+foreach(target IN ITEMS fuzz_targets test_fuzz fuzz)
+  reel_set_warnings(${target})
+  reel_precompile(${target} REUSE_FROM test_support)
+endforeach()
