@@ -62,7 +62,7 @@ T fold_as(const T* x, std::int64_t count) {
   const Vector<T> all = chains[0].total;
   if constexpr (Kind == Fold::sum) return GetLane(SumOfLanes(d, all));
   if (!AllFalse(d, MaskFromVec(chains[0].nans))) return std::numeric_limits<T>::quiet_NaN();
-  return GetLane(Kind == Fold::max ? MaxOfLanes(d, all) : MinOfLanes(d, all));
+  return Kind == Fold::max ? max_of_lanes(all) : min_of_lanes(all);
 }
 
 // Folds `Width` vectors of columns, of which the last may be short.

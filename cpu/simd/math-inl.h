@@ -39,6 +39,13 @@ HWY_INLINE V within(V x, double low, double high, V result, double (*exact)(doub
   return HWY_LIKELY(AllTrue(DFromV<V>(), valid)) ? result : repaired(x, result, valid, exact);
 }
 
+/// An argument for those of Highway's functions that convert it to an integer. The targets in plain C++ do so with a
+/// cast, which is undefined for NaN. The caller replaces the results of those lanes.
+template <class V>
+HWY_INLINE V castable(V x) {
+  return HWY_TARGET == HWY_EMU128 || HWY_TARGET == HWY_SCALAR ? IfThenZeroElse(IsNaN(x), x) : x;
+}
+
 template <class V, std::size_t Terms>
 HWY_INLINE V polynomial(V x, const float (&coefficients)[Terms]) {
   V sum = splat(x, coefficients[Terms - 1]);
@@ -53,8 +60,8 @@ HWY_INLINE V exp(V x) {
   const V floor = splat(x, kIsFloat<V> ? -104 : -746);
   const auto vanishes = Lt(x, floor);
   const V rest = IfThenZeroElse(vanishes, x);
-  return IfThenZeroElse(
-      vanishes, within(rest, kIsFloat<V> ? -104 : -708, kIsFloat<V> ? 88 : 706, Exp(DFromV<V>(), rest), std::exp));
+  const V result = Exp(DFromV<V>(), castable(rest));
+  return IfThenZeroElse(vanishes, within(rest, kIsFloat<V> ? -104 : -708, kIsFloat<V> ? 88 : 706, result, std::exp));
 }
 
 /// exp(x) = power * (1 + rest * slope), for a float x from -87.3 to 0.
@@ -92,7 +99,7 @@ HWY_INLINE V exp_of_nonpositive(V x) {
 template <class V>
 HWY_INLINE V expm1(V x) {
   const V held = maximum(x, splat(x, -50));
-  return within(held, -50, kIsFloat<V> ? 88 : 706, CopySign(Expm1(DFromV<V>(), held), x), std::expm1);
+  return within(held, -50, kIsFloat<V> ? 88 : 706, CopySign(Expm1(DFromV<V>(), castable(held)), x), std::expm1);
 }
 
 template <class V>
@@ -110,13 +117,13 @@ inline constexpr double kLargestAngle = HWY_NATIVE_FMA ? 39000 : 100;
 
 template <class V>
 HWY_INLINE V sin(V x) {
-  const V result = IfThenElse(Eq(x, splat(x, 0)), x, Sin(DFromV<V>(), x));  // keeps the sign of a zero
+  const V result = IfThenElse(Eq(x, splat(x, 0)), x, Sin(DFromV<V>(), castable(x)));  // keeps the sign of a zero
   return within(x, -kLargestAngle, kLargestAngle, result, std::sin);
 }
 
 template <class V>
 HWY_INLINE V cos(V x) {
-  return within(x, -kLargestAngle, kLargestAngle, Cos(DFromV<V>(), x), std::cos);
+  return within(x, -kLargestAngle, kLargestAngle, Cos(DFromV<V>(), castable(x)), std::cos);
 }
 
 template <class V>
@@ -128,7 +135,7 @@ HWY_INLINE V tanh(V x) {
     const V e = MulAdd(Mul(parts.power, parts.rest), parts.slope, Sub(parts.power, splat(x, 1)));
     return CopySign(Div(e, Add(e, splat(x, 2))), x);
   } else {
-    return IfThenElse(IsNaN(x), x, Tanh(DFromV<V>(), x));
+    return IfThenElse(IsNaN(x), x, Tanh(DFromV<V>(), castable(x)));
   }
 }
 

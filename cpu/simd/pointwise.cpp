@@ -58,7 +58,7 @@ HWY_INLINE V cross_entropy_of_probability(V p, V target) {
 
 template <class V>
 HWY_INLINE V cosh(V x) {
-  const V rising = Exp(DFromV<V>(), Abs(x));
+  const V rising = Exp(DFromV<V>(), castable(Abs(x)));
   return within(x, -80, 80, MulAdd(rising, splat(x, 0.5), Div(splat(x, 0.5), rising)), std::cosh);
 }
 
@@ -248,7 +248,7 @@ void fill(Table& table) {
       REEL_UNARY("acos", within(x, -1, 1, Acos(DFromV<decltype(x)>(), x), std::acos)),
       REEL_UNARY("atan", within(x, -1e18, 1e18, Atan(DFromV<decltype(x)>(), x), std::atan)),
       REEL_BINARY("atan2", atan2(x, y)),
-      REEL_UNARY("sinh", within(x, -80, 80, Sinh(DFromV<decltype(x)>(), x), std::sinh)),
+      REEL_UNARY("sinh", within(x, -80, 80, Sinh(DFromV<decltype(x)>(), castable(x)), std::sinh)),
       REEL_UNARY("cosh", cosh(x)),
       REEL_UNARY("asinh", within(x, -1e18, 1e18, Asinh(DFromV<decltype(x)>(), x), std::asinh)),
       REEL_UNARY("acosh", within(x, 1, 1e18, Acosh(DFromV<decltype(x)>(), x), std::acosh)),

@@ -28,7 +28,7 @@ HWY_INLINE T row_maximum(const T* row, std::int64_t columns) {
     even = Max(even, LoadU(d, row + i));
     odd = Max(odd, LoadU(d, row + i + kLanes<T>));
   }
-  return GetLane(MaxOfLanes(d, Max(even, odd)));
+  return max_of_lanes(Max(even, odd));
 }
 
 // Up to kNarrowRows rows, transposed so that each lane works on a row of its own.

@@ -9,6 +9,7 @@
 
 #include <hwy/highway.h>
 
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 
@@ -117,6 +118,19 @@ HWY_INLINE V maximum(V a, V b) {
 template <class V>
 HWY_INLINE V minimum(V a, V b) {
   return IfThenElse(Or(Lt(a, b), IsNaN(a)), a, b);
+}
+
+// Highway's emulated target starts these from the furthest finite number, and so never gives an infinity of that sign.
+template <class V>
+HWY_INLINE TFromV<V> max_of_lanes(V x) {
+  if (HWY_TARGET == HWY_EMU128 && AllTrue(DFromV<V>(), Eq(x, splat(x, -HUGE_VAL)))) return GetLane(x);
+  return GetLane(MaxOfLanes(DFromV<V>(), x));
+}
+
+template <class V>
+HWY_INLINE TFromV<V> min_of_lanes(V x) {
+  if (HWY_TARGET == HWY_EMU128 && AllTrue(DFromV<V>(), Eq(x, splat(x, HUGE_VAL)))) return GetLane(x);
+  return GetLane(MinOfLanes(DFromV<V>(), x));
 }
 
 template <class V>
