@@ -2,6 +2,7 @@
 #include <reel/core/internal/allocator.h>
 
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/poison.h>
 #include <reel/core/internal/registry.h>
 #include <reel/core/memory.h>
 
@@ -57,7 +58,9 @@ class Cache {
       handle = bin.free.back();
       bin.free.pop_back();
       stats_.cached -= size;
+      if (is_watched()) handle = replace(bin, handle);
     }
+    if (is_watched()) detail::poison(handle, bytes, size - bytes);
     stats_.in_use += size;
     stats_.peak = std::max(stats_.peak, stats_.in_use);
     return handle;
@@ -66,6 +69,7 @@ class Cache {
   void give(void* handle, std::size_t bytes) noexcept {
     const std::size_t size = rounded(bytes);
     const std::scoped_lock lock(mutex_);
+    if (is_watched()) detail::poison(handle, 0, size);
     bins_[size_class(size)].free.push_back(handle);
     stats_.in_use -= size;
     stats_.cached += size;
@@ -95,6 +99,15 @@ class Cache {
     std::size_t blocks = 0;  // free or in use
     std::uint64_t last_use = 0;
   };
+
+  bool is_watched() const { return detail::kAddressSanitizer && device_.is_cpu(); }
+
+  // A block that was used again would make a stale pointer into it good again.
+  void* replace(Bin& bin, void* handle) {
+    backend_.free(device_.index(), handle);
+    --bin.blocks;
+    return allocate(bin);
+  }
 
   void* allocate(Bin& bin) {
     // Room for every block to come back, so that giving one back cannot fail.
@@ -169,10 +182,13 @@ constexpr unsigned char kPoison = 0xff;  // NaN in every floating dtype
 Storage* guarded_storage(std::size_t bytes) {
   Storage* storage = cached_storage(bytes + 2 * kGuardBytes, {});
   std::memset(storage->handle, kPoison, storage->bytes);
+  detail::poison(storage->handle, 0, kGuardBytes);
+  detail::poison(storage->handle, kGuardBytes + bytes, kGuardBytes);
   storage->handle = static_cast<char*>(storage->handle) + kGuardBytes;
   storage->bytes = bytes;
   storage->release = [](Storage& s) noexcept {
     unsigned char* before = static_cast<unsigned char*>(s.handle) - kGuardBytes;
+    detail::unpoison(before, 0, s.bytes + 2 * kGuardBytes);
     const auto intact = [](const unsigned char* guard) {
       return std::count(guard, guard + kGuardBytes, kPoison) == kGuardBytes;
     };
@@ -187,6 +203,7 @@ Storage* exact_storage(std::size_t bytes, Device device) {
   Backend& backend = detail::backend_of(device);
   void* handle = backend.allocate(device.index(), std::max<std::size_t>(bytes, 1));
   if (handle == nullptr) return cached_storage(bytes, device);  // which makes room, or throws
+  if (bytes == 0 && device.is_cpu()) detail::poison(handle, 0, 1);
   const auto free = [](Storage& s) noexcept { static_cast<Backend*>(s.owner)->free(s.device.index(), s.handle); };
   return detail::wrap_storage(handle, bytes, device, free, &backend);
 }
@@ -203,6 +220,7 @@ Storage* detail::allocate_storage(std::size_t bytes, Device device) {
   static_assert(sizeof(Storage) <= kAlignment);
   const bool guarded = checking.load(std::memory_order_relaxed);
   if (bytes > kLargestBlock - kAlignment || !device.is_cpu() || guarded) return large_storage(bytes, device, guarded);
+  if (kAddressSanitizer) return exact_storage(bytes, device);
   const auto block_bytes = static_cast<std::uint16_t>(kAlignment + bytes);
   auto* block = static_cast<char*>(take_block(block_bytes));
   return new (block)

@@ -1,6 +1,7 @@
 #include <reel/core/internal/block_pool.h>
 
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/poison.h>
 
 #include <cstdlib>
 #include <utility>
@@ -11,11 +12,7 @@ namespace reel::detail {
 
 namespace {
 
-#ifdef __SANITIZE_ADDRESS__
-constexpr int kBlocksKept = 0;  // reuse would hide faults from the sanitizer
-#else
-constexpr int kBlocksKept = 4096;
-#endif
+constexpr int kBlocksKept = kAddressSanitizer ? 0 : 4096;  // reuse would hide faults from the sanitizer
 
 // Opens the thread's lists, and empties them when the thread ends. Blocks freed later go straight to the system.
 struct PoolLifetime {

@@ -1,6 +1,7 @@
 #include <reel/graph/internal/runner.h>
 
 #include <reel/core/internal/allocator.h>
+#include <reel/core/internal/poison.h>
 #include <reel/core/internal/probe.h>
 #include <reel/core/internal/recording.h>
 #include <reel/core/internal/registry.h>
@@ -9,6 +10,8 @@
 
 namespace reel::graph::detail {
 namespace {
+
+using reel::detail::kAddressSanitizer;
 
 constexpr std::size_t kMostKept = 16;
 
@@ -20,12 +23,50 @@ Tensor new_anchor(Device device) {
 
 Storage& storage_of(const Tensor& tensor) { return *tensor.impl().storage; }
 
+// A workspace on the CPU is poisoned, but for the temporaries and the scratch of the kernel that is running.
+class Exposed {
+ public:
+  Exposed(const Plan& plan, std::size_t node, const KernelCall& call) {
+    if constexpr (kAddressSanitizer) expose(plan, plan.program.nodes[node], call);
+  }
+  Exposed(const Exposed&) = delete;
+  Exposed& operator=(const Exposed&) = delete;
+  ~Exposed() {
+    for (const Range& range : ranges_) reel::detail::poison(range.block, range.offset, range.bytes);
+  }
+
+ private:
+  struct Range {
+    const void* block;
+    std::size_t offset;
+    std::size_t bytes;
+  };
+
+  void expose(const Plan& plan, const Node& node, const KernelCall& call) {
+    const auto add = [&](int value, const Tensor& tensor) {
+      if (value == kAbsent) return;
+      const int number = plan.program.values[value].buffer;
+      const Buffer& buffer = plan.program.buffers[number];
+      if (buffer.role == Role::temporary && buffer.device.is_cpu())
+        ranges_.push_back({storage_of(tensor).handle, plan.memory.offsets[number], buffer.bytes});
+    };
+    for (int i = 0; i < std::ssize(node.inputs); ++i) add(node.inputs[i], call.input(i));
+    for (int i = 0; i < std::ssize(node.outputs); ++i) add(node.outputs[i], call.outputs[i]);
+    if (node.kernel().scratch != nullptr && node.device.is_cpu())
+      ranges_.push_back({call.scratch, 0, node.kernel().scratch(call)});
+    for (const Range& range : ranges_) reel::detail::unpoison(range.block, range.offset, range.bytes);
+  }
+
+  std::vector<Range> ranges_;
+};
+
 }  // namespace
 
 void* Workspace::grow(Use use, Device device, std::size_t bytes) {
   std::erase_if(blocks_, [&](const Block& block) { return block.use == use && block.device == device; });
   const Tensor memory = new_tensor({.dtype = uint8, .shape = {bytes}, .strides = {1}}, device);
   blocks_.push_back({use, device, bytes, storage_of(memory).handle, memory});
+  if (device.is_cpu()) reel::detail::poison(blocks_.back().handle, 0, bytes);
   return blocks_.back().handle;
 }
 
@@ -113,6 +154,7 @@ inline void Runner::launch(const Plan::Section& section, Workspace& workspace) {
   for (Launch& each : std::span(launches_).subspan(section.first, section.end - section.first)) {
     if (each.scratch != nullptr)
       each.call.scratch = workspace.reserve(Workspace::Use::scratch, section.device, each.scratch(each.call));
+    const Exposed exposed(*plan_, &each - launches_.data(), each.call);
     each.run(each.call);
   }
 }
@@ -127,6 +169,7 @@ inline void Runner::launch(const Plan::Section& section, Workspace& workspace) {
       KernelCall& call = each.call;
       if (each.scratch != nullptr)
         call.scratch = workspace.reserve(Workspace::Use::scratch, section.device, each.scratch(call));
+      const Exposed exposed(*plan_, &each - launches_.data(), call);
       tell_probes(aside.observer(), &Probe::will_launch, call, call.outputs, section.device);
       each.run(call);
       tell_probes(aside.observer(), &Probe::launched, call, call.outputs, section.device);

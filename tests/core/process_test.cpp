@@ -1,6 +1,7 @@
 // What the library shares with the rest of the process: memory, threads, devices and the floating-point mode.
 #include <reel/core/core.h>
 #include <reel/core/internal/cpu_quota.h>
+#include <reel/core/internal/poison.h>
 
 #include <sched.h>
 
@@ -36,7 +37,7 @@ TEST(Allocator, CountsReusesAndGivesBack) {
   EXPECT_EQ(memory_stats().in_use, before);
   EXPECT_GE(memory_stats().peak, before + 8 * kMiB);
   EXPECT_GE(memory_stats().cached, 8 * kMiB);
-  EXPECT_EQ(bytes(8 * kMiB).raw_data(), address);
+  EXPECT_EQ(bytes(8 * kMiB).raw_data() == address, !detail::kAddressSanitizer);
   empty_cache();
   EXPECT_EQ(memory_stats().cached, 0U);
 }
@@ -171,6 +172,7 @@ TEST(MemoryChecks, FillNewTensorsWithNaN) {
 }
 
 TEST(MemoryChecks, CountWritesPastEitherEnd) {
+  if (detail::kAddressSanitizer) GTEST_SKIP() << "the sanitizer stops at the first such write";
   const auto damage = [] {
     set_memory_checks(true);
     for (const int size : {3, 5001}) {
