@@ -35,6 +35,8 @@ function(reel_precompile target)
   if(REEL_PRECOMPILE AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     target_precompile_headers(${target} ${ARGN})
     target_compile_options(${target} PRIVATE -fpch-preprocess)  # for ccache
+  elseif(REEL_PRECOMPILE AND REEL_SANITIZE)
+    target_precompile_headers(${target} ${ARGN})
   endif()
 endfunction()
 

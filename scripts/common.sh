@@ -34,6 +34,14 @@ build_targets() {
   cmake --build "$build" --target "${@:-all}" >&2
 }
 
+# Sets the environment for ctest.
+prepare_tests() {
+  # Each test runs in a folder of its own.
+  if [[ -n ${REEL_TEST_DATA:-} && $REEL_TEST_DATA != /* ]]; then export REEL_TEST_DATA=$PWD/$REEL_TEST_DATA; fi
+  # Tests share the cores, which OpenMP's threads must not spin on.
+  export OMP_WAIT_POLICY=${OMP_WAIT_POLICY:-passive} CTEST_PARALLEL_LEVEL=${CTEST_PARALLEL_LEVEL:-$(nproc)}
+}
+
 # Builds the reel program. A build folder that has no REPL is configured again, since its packages may be there now.
 build_command() {
   if [[ -f $build/build.ninja && ! -e $build/bin/reel-repl ]]; then cmake -S "$root" --preset "$preset" >&2; fi
@@ -71,4 +79,13 @@ unpack_packages() {
   done
   rm -rf "$state"
   touch "$folder/complete"
+}
+
+# Sets `llvm` to a folder with LLVM 19's OpenMP, and `clang_openmp` to the CMake options that make Clang 19 use it.
+# Debian lets only one version be installed, and that may be another.
+find_clang_openmp() {
+  unpack_packages "$cache/portability/clang" "$(dpkg --print-architecture)" libomp-19-dev
+  llvm=$cache/portability/clang/usr/lib/llvm-19
+  clang_openmp=("-DOpenMP_CXX_FLAGS=-fopenmp=libomp -idirafter$llvm/lib/clang/19/include" -DOpenMP_CXX_LIB_NAMES=omp
+    "-DOpenMP_omp_LIBRARY=$llvm/lib/libomp.so")
 }

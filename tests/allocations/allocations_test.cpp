@@ -17,7 +17,7 @@
 
 #include "tests/support/checks.h"
 
-#if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#ifdef __GLIBC__
 
 namespace {
 

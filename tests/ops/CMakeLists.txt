@@ -14,8 +14,12 @@ reel_set_warnings(op_table)
 reel_precompile(op_table REUSE_FROM test_support)
 
 # These hold the loops over every element, and are too slow unoptimised.
+set(level -O2)
+if(REEL_SANITIZE)
+  set(level -O1)  # instrumented code takes long to optimise
+endif()
 set_source_files_properties(array.cpp placement.cpp trial.cpp references.cpp product_sweep_test.cpp
-                            PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+                            PROPERTIES COMPILE_OPTIONS ${level} SKIP_PRECOMPILE_HEADERS ON)
 
 # The table runs once on each SIMD target. The test `ops` takes the scalar one, which every machine has.
 # It uses three threads on any machine, and waiting ones that spin would starve the others.

@@ -1,0 +1,16 @@
+# Other builds only give clang-tidy its compile command.
+add_executable(test_sanitizers planted_faults_test.cpp)
+target_link_libraries(test_sanitizers PRIVATE test_support)
+reel_use_internals(test_sanitizers)
+reel_set_warnings(test_sanitizers)
+reel_precompile(test_sanitizers REUSE_FROM test_support)
+if(NOT REEL_SANITIZE)
+  set_target_properties(test_sanitizers PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
+foreach(suite IN ITEMS Address Undefined Thread)
+  string(TOLOWER ${suite} sanitizer)
+  if(REEL_SANITIZE MATCHES ${sanitizer})
+    add_test(NAME sanitizers.${sanitizer} COMMAND test_sanitizers --gtest_brief=1 --gtest_filter=${suite}.*)
+  endif()
+endforeach()
