@@ -386,6 +386,23 @@ TEST(Backward, JoinsTheGradientsOfSlicesInAnyOrder) {
   }
 }
 
+// An addition sends the upstream gradient itself to both sides. Of the slices, the last is held back and the others
+// not.
+TEST(Backward, NeverAddsASliceToASharedGradient) {
+  for (const int start : {0, 1, 2}) {
+    const Tensor x = leaf({1, 2, 3});
+    const Tensor other = leaf({4, 5, 6});
+    const Tensor upstream = tensor({1.0, 10.0, 100.0});
+    const Tensor shifted = other + x.narrow(0, start, 1);
+    (x + shifted).backward(upstream);
+    std::vector<float> expected = {1, 10, 100};
+    EXPECT_EQ(upstream.to_vector<float>(), expected) << start;
+    EXPECT_EQ(other.grad().to_vector<float>(), expected) << start;
+    expected[start] += 111;
+    EXPECT_EQ(x.grad().to_vector<float>(), expected) << start;
+  }
+}
+
 TEST(Backward, HoldsNoLargeGradientForTheSakeOfASlice) {
   const Tensor context = ones({16384, 4}, {.requires_grad = true});
   const Tensor x = ones({100, 4}, {.requires_grad = true});

@@ -1,6 +1,7 @@
 // What the op table cannot say: gradients at ties and kinks, exact integers, and which results share memory.
 #include <reel/autograd/grad.h>
 #include <reel/core/core.h>
+#include <reel/core/dispatch.h>
 
 #include <cmath>
 
@@ -98,6 +99,26 @@ TEST(OpEdges, WritesThroughADiagonalAreRecorded) {
   };
   EXPECT_TRUE(near(doubled(values({{1, 2, 3}, {4, 5, 6}})), values({{1, 4, 3}, {4, 5, 12}})));
   EXPECT_TRUE(near(gradient_of(doubled, {{1, 2, 3}, {4, 5, 6}}), values({{1, 2, 1}, {1, 1, 2}})));
+}
+
+// The function `clamp` gives this op only constant bounds. Where they cross, the upper one wins.
+TEST(OpEdges, ClampSendsItsGradientToTheChosenOperand) {
+  const auto clamped = [](T x) { return apply(find_op("clamp"), {x[0], x[1], x[2]}); };
+  EXPECT_TRUE(near(gradient_of(clamped, {{0, 2, 4, 0, 2, 4}, {1, 1, 1, 3, 3, 3}, {3, 3, 3, 1, 1, 1}}),
+                   values({{0, 1, 0, 0, 0, 0}, {1, 0, 0, 0, 0, 0}, {0, 0, 1, 1, 1, 1}})));
+}
+
+// The recurrent functions give this op only contiguous lengths. With relu and a weight of 1, it is a running sum.
+TEST(OpEdges, RecurrenceTakesStridedLengths) {
+  const auto running = [](T x) {
+    constexpr int kRelu = 1;
+    const Tensor lengths = values({{3, 0}, {1, 0}, {2, 0}}).select(1, 0);
+    const Tensor state = zeros({3, 1}, {.device = test_device()});
+    const Tensor weight = ones({1, 1}, {.device = test_device()});
+    return apply(find_op("recurrence"), {x.unsqueeze(2), weight, Tensor(), state, lengths}, {kRelu, false}).squeeze(2);
+  };
+  EXPECT_TRUE(near(running(ones({3, 3}, {.device = test_device()})), values({{1, 2, 3}, {1, 0, 0}, {1, 2, 0}})));
+  EXPECT_TRUE(near(gradient_of(running, {{1, 1, 1}, {1, 1, 1}, {1, 1, 1}}), values({{3, 2, 1}, {1, 0, 0}, {2, 1, 0}})));
 }
 
 TEST(OpEdges, PieceCounts) {

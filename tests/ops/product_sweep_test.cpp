@@ -71,6 +71,19 @@ TEST(ProductSweep, IsExactForEveryChoiceOfRoutine) {
   EXPECT_EQ(damaged_guards(), 0U);
 }
 
+// So long a sum goes in several stretches even when zeros are skipped. The bias and relu belong only after the last.
+TEST(ProductSweep, FinishesALongSumOnce) {
+  constexpr std::int64_t kDepth = 33'000;
+  const Tensor values = randint(-3, 4, {16, kDepth}, {.dtype = float32});
+  const Tensor by_columns = randint(-3, 4, {kDepth, 64}, {.dtype = float32}).transpose();
+  const Tensor bias = randint(1, 4, {64}, {.dtype = float32});
+  for (const Tensor& x : {values, where(rand(values.shape()) < 0.05, values, 0)}) {
+    const Tensor want = tensor(plain_linear(x, by_columns, bias, true)).reshape({16, 64});
+    for (const Tensor& weight : {by_columns, by_columns.contiguous()})
+      EXPECT_TRUE(near(linear(x, weight, bias, Activation::relu), want, 0, 0)) << weight.strides();
+  }
+}
+
 TEST(ProductSweep, RoundsAlikeAtAnyThreadCount) {
   std::mt19937 random(2);
   const int threads = num_threads();

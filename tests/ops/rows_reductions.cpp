@@ -20,6 +20,13 @@ double where_smallest(const Values& v) { return static_cast<double>(plain::first
 double has_nonzero(const Values& v) { return std::ranges::count(v, 0.0) < std::ssize(v) ? 1 : 0; }
 double has_no_zero(const Values& v) { return std::ranges::count(v, 0.0) == 0 ? 1 : 0; }
 
+// Each row and column has a single NaN, so that one comes at every place of a block, the first included.
+Arg nans_on_diagonal(std::int64_t size) {
+  Values values(size * size, 1);
+  for (std::int64_t i = 0; i < size; ++i) values[i * size + i] = kNaN;
+  return exactly({size, size}, values);
+}
+
 // The params are `keepdim`, then the axes.
 Row& add_reduction(Table& table, const std::string& name, Function function, Formula formula) {
   Row& row =
@@ -32,6 +39,7 @@ Row& add_reduction(Table& table, const std::string& name, Function function, For
   for (const std::int64_t axis : {0, 1}) {
     row.sample({in({19, 37}).tied()}, {0, axis}).sample({in({263, 271})}, {0, axis});
     row.extreme({in({21, 19}).among(kFewSpecials)}, {0, axis}).extreme({in({9, 17}).among({-kInf})}, {0, axis});
+    row.extreme({nans_on_diagonal(70)}, {0, axis});
   }
   return row.sample({in({70001})}, {0, 0})
       .sample({in({23003, 3})}, {0, 0})
