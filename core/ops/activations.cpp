@@ -106,7 +106,8 @@ Tensor leaky_relu(const Tensor& x, double negative_slope) {
 Tensor elu(const Tensor& x, double alpha) {
   const Tensor positive = x > 0;
   // The branch that is not taken must stay finite, or its gradient of 0 would become NaN.
-  return where(positive, x, alpha * expm1(where(positive, 0, x)));
+  const Tensor curve = expm1(where(positive, 0, x));
+  return where(positive, x, alpha == 1 ? curve : alpha * curve);
 }
 
 Tensor silu(const Tensor& x) {

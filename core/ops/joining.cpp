@@ -121,6 +121,7 @@ Tensor stack(const std::vector<Tensor>& tensors, std::int64_t axis) {
     return stacked;
   }
   std::vector<Tensor> slices;
+  slices.reserve(tensors.size());
   for (const Tensor& tensor : tensors) slices.push_back(tensor.unsqueeze(axis));
   return cat(slices, axis);
 }

@@ -13,7 +13,8 @@ class Reseed : public testing::EmptyTestEventListener {
 }  // namespace
 
 int main(int argc, char** argv) {
-  setenv("OMP_DYNAMIC", "false", 0);  // so that a test of several threads gets them, even where one would be quicker
+  // So that a test of several threads gets them, even where one would be quicker.
+  setenv("OMP_DYNAMIC", "false", 0);  // NOLINT(concurrency-mt-unsafe): no other thread has started
   testing::InitGoogleTest(&argc, argv);
   testing::UnitTest::GetInstance()->listeners().Append(new Reseed);
   return RUN_ALL_TESTS();
