@@ -82,6 +82,7 @@ bool is_like_date(std::string_view text) {
 bool needs_guard(std::string_view text) {
   const std::string_view bare = without_apostrophes(text);
   if (bare.starts_with('\t') || bare.starts_with('\r') || bare.starts_with('\n') || starts_formula(bare)) return true;
+  if (starts_declaration(bare)) return true;
   const std::string_view value = trimmed(bare);
   return starts_formula(value) || is_number(value) || read_bool(value).has_value() || read_formatted(value) ||
          is_like_date(value);
@@ -93,6 +94,8 @@ bool may_split_at(char letter) { return std::string_view(",;\t\r\n").find(letter
 }  // namespace
 
 bool equal_ignoring_case(std::string_view a, std::string_view b) { return std::ranges::equal(a, b, {}, lower, lower); }
+
+bool starts_declaration(std::string_view text) { return equal_ignoring_case(text.substr(0, 4), "sep="); }
 
 bool read_plain(std::string_view text, char mark, Number& number) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number.whole);
@@ -182,7 +185,7 @@ bool is_missing_among_numbers(std::string_view text) {
 }
 
 std::string csv_cell(std::string_view text, bool guard) {
-  const bool guarded = guard && needs_guard(text);
+  const bool guarded = guard ? needs_guard(text) : starts_declaration(text);
   const auto is_safe = [](char letter) { return is_letter(letter) || is_digit(letter) || letter == '_'; };
   // Excel takes a file that starts with ID for another format.
   const bool bare = !guarded && std::ranges::all_of(text, is_safe) && !is_missing_anywhere(text) && !is_number(text) &&

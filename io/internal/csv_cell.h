@@ -26,6 +26,9 @@ inline std::string_view trimmed(std::string_view text) {
 /// ASCII letters only, whatever the locale.
 bool equal_ignoring_case(std::string_view a, std::string_view b);
 
+/// Whether it starts as the first line with which Excel declares a delimiter, "sep=;".
+bool starts_declaration(std::string_view text);
+
 struct Number {
   double real = 0;
   std::int64_t whole = 0;

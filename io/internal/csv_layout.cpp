@@ -17,7 +17,7 @@ using Row = CsvSample::Row;
 // Excel's "sep=;", which it may have quoted or padded. 0 if the line is something else.
 char declared_delimiter(std::string_view line) {
   if (line.starts_with('"')) line.remove_prefix(1);
-  if (line.size() < 5 || !equal_ignoring_case(line.substr(0, 4), "sep=")) return 0;
+  if (line.size() < 5 || !starts_declaration(line)) return 0;
   if (line.substr(4).starts_with("\\t")) return '\t';
   const char delimiter = line[4];
   const bool is_sign = std::string_view(",;\t |:~^").find(delimiter) != std::string_view::npos;

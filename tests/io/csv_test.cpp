@@ -430,6 +430,16 @@ TEST_F(Csv, WrittenTextStaysTextInASpreadsheet) {
   EXPECT_TRUE(saved(table, {.for_spreadsheets = false}).starts_with("\"=name\"\n\"=1+1\"\n"));
 }
 
+TEST_F(Csv, ANameLikeExcelsDelimiterLineReadsBack) {
+  for (const bool for_spreadsheets : {true, false}) {
+    for (const char* name : {"sep=;", "SEP=~", "sep=\\t"}) {
+      const io::Table back = load(saved(io::Table({name}, tensor({{1}, {2}})), {.for_spreadsheets = for_spreadsheets}));
+      EXPECT_EQ(back.columns(), Names{name});
+      EXPECT_EQ(back.rows(), 2);
+    }
+  }
+}
+
 TEST_F(Csv, WhatIsWrittenReadsBack) {
   const Names texts = {"=1",  "'=1", "''", "'", "NA",    "",     " a ",   "a;b\tc|d", "x\r\ny", "\"",
                        "# c", "1,5", "7",  "?", "sep=;", "a;=1", "a,'-1", "12,-",     "x\n\"@", "\u00E9"};
