@@ -47,7 +47,11 @@ Dim reduced_count(const Shape& shape, std::int64_t mask) {
 }
 
 void add_reduced(const Call& call, Outputs& out, DType dtype) {
-  out.add(reduced_shape(call.input(0).shape(), call.attrs[0].integer(), call.attrs[1].flag()), dtype);
+  const Shape& shape = call.input(0).shape();
+  const std::int64_t mask = call.attrs[0].integer();
+  if (mask >> shape.size() != 0)
+    fail<ValueError>(call.op.name, ": the mask ", mask, " names axes that ", shape, " lacks");
+  out.add(reduced_shape(shape, mask, call.attrs[1].flag()), dtype);
 }
 
 void infer_sum(const Call& call, Outputs& out) {

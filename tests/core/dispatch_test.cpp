@@ -81,6 +81,13 @@ TEST(CustomOp, IsCheckedAgainstItsSchema) {
   EXPECT_TRUE(throws([&] { apply(reversal(), {x}, {float32}); }, {"scale"}));
 }
 
+TEST(Reductions, RefuseAMaskOfAxesThatTheInputLacks) {
+  for (const char* name : {"sum", "mean", "amax", "argmin", "sum_of_squares"}) {
+    for (const std::int64_t mask : {std::int64_t{4}, std::int64_t{-1}, INT64_MAX})
+      EXPECT_TRUE(throws<ValueError>([&] { apply(find_op(name), {ones({2, 3})}, {mask, false}); }, {name, "mask"}));
+  }
+}
+
 TEST(CustomOp, RunsAndDifferentiatesThroughItsDecomposition) {
   const auto product = [](const std::vector<Tensor>& x) {
     const Outputs parts = apply_all(sine_and_cosine(), {x[0]});
