@@ -33,6 +33,23 @@ struct Sequence {
     return lengths.defined() && t >= data_of<std::int64_t>(lengths)[sample * lengths.strides()[0]];
   }
 
+  // The cells alone would wait for memory, unless all that they touch stays in L2.
+  bool outgrows_cache() const { return steps > 1 && samples * steps * saved > 32768; }
+
+  // Some samples' rows of one step, in a tensor [N, T, width].
+  template <class T>
+  simd::Stretches<T> by_sample(const T* x, std::int64_t width, std::int64_t t, std::int64_t first,
+                               std::int64_t end) const {
+    return {x + (first * steps + t) * width, end - first, width, steps * width};
+  }
+
+  // The same in a tensor [T, N, width], a block at a time.
+  template <class T>
+  simd::Stretches<T> by_step(const T* x, std::int64_t width, std::int64_t t, std::int64_t first,
+                             std::int64_t end) const {
+    return {x + (t * samples + first) * width, (end - first) * (width / std::max<std::int64_t>(units, 1)), units, units};
+  }
+
   // Calls `visit(first sample, end)`.
   template <class Visit>
   void for_each_band(const Visit& visit) const {
@@ -83,6 +100,9 @@ void recurrence(const KernelCall& call) {
   s.for_each_band([&](std::int64_t first, std::int64_t end) {
     for (std::int64_t turn = 0; turn < s.steps; ++turn) {
       const std::int64_t t = s.step_at(turn);
+      const simd::Stretches<T> for_cells[] = {s.by_sample(projected, s.gates, t, first, end),
+                                              s.by_step(saved, s.saved, t, first, end),
+                                              s.by_sample(outputs, s.units, t, first, end)};
       routines.multiply({.m = end - first,
                          .n = s.gates,
                          .k = s.units,
@@ -90,7 +110,8 @@ void recurrence(const KernelCall& call) {
                          .b = transposed,
                          .c = {products + first * stride, {stride}, {1}},
                          .bias = {data_if_any<T>(call.input(2)), {0}, {1}},
-                         .packed_b = packed});
+                         .packed_b = packed,
+                         .wanted = {for_cells, s.outgrows_cache() ? std::size(for_cells) : 0}});
       for (std::int64_t i = first; i < end; ++i) {
         const simd::CellStep<T> step{.cell = s.cell,
                                      .units = s.units,
@@ -146,6 +167,12 @@ void recurrence_backward(const KernelCall& call) {
     if (!x.defined()) return nullptr;
     return flat_row(data_of<T>(x) + a * x.strides()[0] + b * x.strides()[1], x.strides()[2], x.size(2), copy);
   };
+  const auto rows_of = [&](int input, int time_axis, std::int64_t t, std::int64_t first, std::int64_t end) {
+    const Tensor& x = call.input(input);
+    if (!x.defined() || !x.is_contiguous()) return simd::Stretches<T>{};
+    return time_axis == 0 ? s.by_step(data_of<T>(x), x.size(2), t, first, end)
+                          : s.by_sample(data_of<T>(x), x.size(2), t, first, end);
+  };
   const FlushDenormals flush;  // gradients vanish along a sequence
   s.for_each_band([&](std::int64_t first, std::int64_t end) {
     T* copy = copies + first * spaced(s.units + s.saved);
@@ -167,6 +194,12 @@ void recurrence_backward(const KernelCall& call) {
           routines.cell_backward(step);
         }
       }
+      const std::int64_t next = s.step_at(std::max<std::int64_t>(turn - 1, 0));
+      const simd::Stretches<T> for_cells[] = {rows_of(5, 0, next, first, end), rows_of(6, 1, next, first, end),
+                                              s.by_sample(input_grads, s.gates, next, first, end),
+                                              s.by_step(product_grads, s.gates, next, first, end),
+                                              s.by_step(before, s.units, next, first, end)};
+      static_assert(std::size(for_cells) <= simd::kMostWanted);
       routines.multiply({.m = end - first,
                          .n = s.units,
                          .k = s.gates,
@@ -174,7 +207,8 @@ void recurrence_backward(const KernelCall& call) {
                          .b = as_given,
                          .c = {state_grads + first * s.state, {s.state}, {1}},
                          .accumulate = true,
-                         .packed_b = packed});
+                         .packed_b = packed,
+                         .wanted = {for_cells, s.outgrows_cache() && turn > 0 ? std::size(for_cells) : 0}});
     }
   });
 }

@@ -41,6 +41,12 @@ constexpr std::int64_t padded(std::int64_t columns) {
   return ceil_div(columns, kLanes<T>) * kLanes<T>;
 }
 
+// About how often the tiles of a product advance their lookaheads.
+template <class T>
+constexpr std::int64_t turns_in(std::int64_t m, std::int64_t n, std::int64_t k) {
+  return ceil_div(m, kUsualHeight) * std::max<std::int64_t>(n / kUsualColumns<T>, 1) * ceil_div(k, kStepsPerTurn);
+}
+
 // A block of `b`, as whole panels of the usual width and then the rest.
 template <class T>
 class Strips {
@@ -173,7 +179,8 @@ template <class T>
 class Multiplication {
  public:
   // The blocks along k, which alone decide the bits, do not depend on m or n.
-  explicit Multiplication(const Product<T>& p) : p_(p), columns_(p.n) {
+  explicit Multiplication(const Product<T>& p, std::span<Lookahead> wanted = {})
+      : p_(p), columns_(p.n), ahead_(wanted) {
     const bool is_transposed = p.a.rows.stride == 1 && p.a.columns.stride > 1;
     depth_ = block_depth(p.k, is_transposed ? kTransposedDepth : kDepth);
     const auto is_scattered = [&](std::int64_t stride) { return bytes_of<T>(depth_ * std::abs(stride)) > kNearBytes; };
@@ -205,6 +212,8 @@ class Multiplication {
     a_copy_ = room + room_for_b();
     Tile block = block_at(0, 0);
     if (looks_ahead_) Lookahead(p_.b, block, 1).advance();
+    Lookahead sides[2];
+    if (looks_ahead_) ahead_ = sides;
     do {
       const Tile next = block.column + block.columns < p_.n ? block_at(block.row, block.column + block.columns)
                                                             : block_at(block.row + block.rows, 0);
@@ -239,8 +248,7 @@ class Multiplication {
 
   void look_ahead(const Tile& block, const Tile& next, std::int64_t row, std::int64_t rows) {
     const auto turns = [&](std::int64_t height, std::int64_t columns) {
-      return ceil_div(height, kUsualHeight) * std::max<std::int64_t>(columns / kUsualColumns<T>, 1) *
-             ceil_div(block.rows, kStepsPerTurn);
+      return turns_in<T>(height, columns, block.rows);
     };
     const std::int64_t left = p_.m - row - rows;
     if (one_band_) {
@@ -263,7 +271,7 @@ class Multiplication {
                  .a_rows = p_.a.rows,
                  .a_offsets = steps.table != nullptr ? steps.table + block.row : a_offsets_,
                  .depth = block.rows,
-                 .ahead = looks_ahead_ ? ahead_ : nullptr,
+                 .ahead = ahead_,
                  .c = p_.c.data,
                  .c_rows = p_.c.rows,
                  .bias = delivery.finishes ? p_.bias.data : nullptr,
@@ -289,12 +297,12 @@ class Multiplication {
   const Product<T>& p_;
   std::int64_t depth_;    // of a block of `b`
   std::int64_t columns_;  // likewise
+  std::span<Lookahead> ahead_;
   bool copies_a_;
   bool packs_b_;
   bool one_band_;
   bool looks_ahead_;
   T* a_copy_ = nullptr;
-  Lookahead ahead_[2];
   std::int64_t a_offsets_[kDepth];
   std::int64_t rows_in_copy_[kFewRows<T>];
 };
@@ -326,6 +334,15 @@ HWY_INLINE void multiply_tiny(const Product<T>& p) {
   }
 }
 
+// With `b` packed and `a` at hand, the lookaheads are free for what the caller wants.
+template <class T>
+HWY_NOINLINE void multiply_and_fetch(const Product<T>& p) {
+  Lookahead wanted[kMostWanted];
+  for (std::size_t i = 0; i < p.wanted.size(); ++i) wanted[i] = {p.wanted[i], turns_in<T>(p.m, p.n, p.k)};
+  Multiplication<T> multiplication(p, {wanted, p.wanted.size()});
+  run_with_room<kNearBytes>(multiplication);
+}
+
 template <class T>
 void multiply(const Product<T>& p) {
   constexpr std::int64_t kMostBytes = kBlockBytes + bytes_of<T>(kDepth * kLanes<T>);
@@ -341,6 +358,7 @@ void multiply(const Product<T>& p) {
     multiply_tiny(p);
     return;
   }
+  if (!p.wanted.empty()) return multiply_and_fetch(p);
   Multiplication<T> multiplication(p);
   if (bytes_of<T>(multiplication.room()) <= kNearBytes) {
     run_with_room<kNearBytes>(multiplication);

@@ -10,6 +10,7 @@
 #include <reel/cpu/simd/tiles-inl.h>
 
 #include <algorithm>
+#include <span>
 
 HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::simd::HWY_NAMESPACE {
@@ -48,7 +49,7 @@ struct Band {
   Axis a_rows;
   const std::int64_t* a_offsets;  ///< For each step along k.
   std::int64_t depth;
-  Lookahead* ahead;  ///< One for each side, or null.
+  std::span<Lookahead> ahead;
   T* c;
   Axis c_rows;
   const T* bias = nullptr;
@@ -71,9 +72,8 @@ class Sums {
     const std::int64_t* const offsets = band.a_offsets;
     for (std::int64_t first = 0, stop = 0; first < band.depth; first = stop) {
       stop = band.depth;
-      if (band.ahead != nullptr) {
-        band.ahead[0].advance();
-        band.ahead[1].advance();
+      if (!band.ahead.empty()) {
+        for (Lookahead& each : band.ahead) each.advance();
         stop = std::min(stop, first + kStepsPerTurn);
       }
       // Unrolled by hand, this would make g++ spill sums.
@@ -169,7 +169,7 @@ HWY_NOINLINE void compute_tiles(const Band<T>& band, const Strip<T>& strip, std:
     locate(band.c, band.c_rows, row, end, c);
     for (std::int64_t panel = 0; panel < strip.panels; ++panel) {
       const std::int64_t column = strip.column + panel * kColumns;
-      if (band.ahead != nullptr) {
+      if (!band.ahead.empty()) {
 #pragma GCC unroll 8
         for (int i = 0; i < Height; ++i) __builtin_prefetch(c[i] + column, 1);
       }

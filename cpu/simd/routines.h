@@ -4,6 +4,7 @@
 #include <reel/core/internal/cell.h>
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <tuple>
 #include <type_traits>
@@ -39,6 +40,17 @@ struct Matrix {
   Axis columns;
 };
 
+/// Stretches of memory that lie evenly apart.
+template <class T>
+struct Stretches {
+  const T* first;
+  std::int64_t count;
+  std::int64_t length;
+  std::int64_t stride;
+};
+
+inline constexpr std::size_t kMostWanted = 5;
+
 /// c = relu(a b + bias), or c += a b. In each routine for it, an element's sum runs in an order that depends on `k`
 /// alone, so a product can be cut along `m` and `n` at will.
 template <class T>
@@ -53,6 +65,8 @@ struct Product {
   bool relu = false;
   bool accumulate = false;
   const T* packed_b = nullptr;  ///< For `multiply` alone, and not to be cut along `n`: what `pack_b` made of `b`.
+  /// With `packed_b`: what the caller will use next, which is fetched while the arithmetic goes on.
+  std::span<const Stretches<T>> wanted = {};
 };
 
 /// The sparse routine works on tiles of `c` that stay in L2: so many rows, and twice the columns if it has only half.

@@ -112,6 +112,10 @@ class Lookahead {
     runs_ = by_rows ? tile.rows : tile.columns;
   }
 
+  template <class T>
+  Lookahead(const Stretches<T>& wanted, std::int64_t turns)
+      : Lookahead(Matrix<const T>{wanted.first, {wanted.stride}, {1}}, {0, wanted.count, 0, wanted.length}, turns) {}
+
   HWY_INLINE void advance() {
     if (done_ == runs_) return;
     for (credit_ += runs_; credit_ > 0; credit_ -= turns_, ++done_) {
