@@ -52,9 +52,6 @@ Tensors inputs_like(const Tensors& given, graph::Graph& graph, Dim symbolic = -1
   return inputs;
 }
 
-// A file declares its outputs' shapes, which would refuse most changes to an op. This one's is the same at any rank.
-Tensor total_of(const Tensor& x) { return apply(find_op("sum"), {x}, {-1, false}); }
-
 // Makes a graph of the first call that it sees of each op, with or without each optional input.
 class Collector : public Observer {
  public:
@@ -70,8 +67,9 @@ class Collector : public Observer {
     std::ranges::replace_if(
         attrs, [](const Attr& attr) { return attr.kind() == Attr::Kind::device; }, Attr(Device(DeviceType::meta)));
     const bool traces = succeeds([&] {
+      // A file declares its outputs' shapes, which would refuse most changes to an op. A sum's stays the same.
       for (const Tensor& y : apply_all(call.op, reel::detail::refs(inputs), attrs))
-        graph.output(message("y", graph.outputs().size()), total_of(y));
+        graph.output(message("y", graph.outputs().size()), sum(y));
       if (graph.outputs().empty()) graph.output("y", inputs.at(0));
     });
     if (traces) graphs.push_back(graph);
