@@ -45,6 +45,10 @@ struct Loops {
   simd::Loop float64 = nullptr;
   simd::Loop int64 = nullptr;          ///< None if integers are computed as floats.
   const OtherLoops* others = nullptr;  ///< For particular dtypes and operands, if there are any.
+  // The fewest elements that repay another thread.
+  std::int64_t float32_grain = kGrain;
+  std::int64_t float64_grain = kGrain;
+  std::int64_t int64_grain = kGrain;
 };
 
 /// The kernel of every pointwise op, for up to three inputs.

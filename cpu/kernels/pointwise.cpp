@@ -23,6 +23,7 @@ namespace {
 
 constexpr int kMostInputs = 3;
 constexpr int kOperands = kMostInputs + 1;
+constexpr std::int64_t kLeastGrain = kGrain / 32;
 
 // Integer ops that have no loop in their own dtype get a plain one on int64. They wrap around, as unsigned arithmetic
 // does.
@@ -97,10 +98,33 @@ std::map<std::string, simd::Loop> integer_loops() {
   };
 }
 
+// Slow ops repay another thread on fewer elements than a sum does.
+void set_grains(std::string_view op, Loops& loops) {
+  const auto is_among = [op](std::initializer_list<std::string_view> names) {
+    return std::ranges::find(names, op) != names.end();
+  };
+  const bool is_erf = is_among({"erf", "gelu", "gelu_backward"});
+  if (is_erf || is_among({"exp", "expm1", "log", "log1p", "log2", "sigmoid", "softplus"}) ||
+      is_among({"sin", "cos", "tan", "asin", "acos", "atan", "atan2"}) ||
+      is_among({"sinh", "cosh", "tanh", "asinh", "acosh", "atanh"}) ||
+      is_among({"binary_cross_entropy", "binary_cross_entropy_with_logits"})) {
+    loops.float32_grain = kGrain / 4;
+    loops.float64_grain = kGrain / 16;
+  }
+  if (is_among({"fmod", "remainder", "floor_divide"})) {
+    loops.float32_grain = loops.float64_grain = kGrain / 4;
+    loops.int64_grain = kGrain / 16;
+  }
+  // These call the C library for each element.
+  if (is_erf) loops.float64_grain = kLeastGrain;
+  if (is_among({"pow", "log10"})) loops.float32_grain = loops.float64_grain = loops.int64_grain = kLeastGrain;
+}
+
 // The loop that serves a call, and the dtypes that it takes. Here the output is operand 0, and the inputs follow.
 struct Choice {
   simd::Loop loop = nullptr;
   DType dtypes[kOperands] = {};
+  std::int64_t grain = kGrain;
   const simd::Loop* with_constant = nullptr;
 };
 
@@ -116,9 +140,12 @@ Choice choose(const KernelCall& call) {
   }
   DType dtype = compute_type(detail::result_type(call.inputs));
   if (dtype == int64 && loops.int64 == nullptr) dtype = float32;
-  Choice choice{dtype == float64 ? loops.float64 : loops.float32, {dtype, dtype, dtype, dtype}};
+  Choice choice{dtype == float64 ? loops.float64 : loops.float32,
+                {dtype, dtype, dtype, dtype},
+                dtype == float64 ? loops.float64_grain : loops.float32_grain};
   if (dtype == int64) {
     choice.loop = loops.int64;
+    choice.grain = loops.int64_grain;
   } else if (others.with_constant != nullptr) {
     choice.with_constant = dtype == float64 ? others.with_constant->float64 : others.with_constant->float32;
   }
@@ -211,7 +238,7 @@ void run_in_chunks(const KernelCall& call, const Choice& choice, const Ints& ord
   for (int i = 0; i < call.inputs.size(); ++i)
     repeats[i] = inputs[i].emplace(call.input(i), out.shape(), order).repeats_after(chunk);
 
-  parallel_for(out.numel(), kGrain, [&](std::int64_t begin, std::int64_t end) {
+  parallel_for(out.numel(), choice.grain, [&](std::int64_t begin, std::int64_t end) {
     Buffer buffers[kMostInputs];
     Buffer spare;
     const void* in[kMostInputs] = {};
@@ -241,7 +268,7 @@ void run_in_chunks(const KernelCall& call, const Choice& choice, const Ints& ord
   const std::int64_t long_run = out.impl().dense ? 96 : 24;  // chunks of an output with gaps are copied twice
   if (walk.rank > 1 && walk.sizes[0] < long_run) return run_in_chunks(call, choice, order, walk.sizes[0]);
   const bool on_bytes = size_of(choice.dtypes[0]) == 1 && size_of(choice.dtypes[call.inputs.size()]) == 1;
-  parallel_for(out.numel(), on_bytes ? 4 * kGrain : kGrain, Runs(call, choice, walk));
+  parallel_for(out.numel(), on_bytes ? 2 * kGrain : choice.grain, Runs(call, choice, walk));
 }
 
 // The inputs are contiguous, with the two parts of each number along the last axis.
@@ -266,7 +293,7 @@ void complex_mul(const KernelCall& call) {
 }
 
 template <class T>
-bool run_flat(const KernelCall& call, simd::Loop loop) {
+bool run_flat(const KernelCall& call, simd::Loop loop, std::int64_t grain) {
   const detail::TensorImpl& out = call.outputs[0].impl();
   const void* in[kMostInputs] = {};
   for (int i = 0; i < call.inputs.size(); ++i) {
@@ -275,11 +302,11 @@ bool run_flat(const KernelCall& call, simd::Loop loop) {
     in[i] = data_of<T>(call.input(i));
   }
   T* const result = data_of<T>(call.outputs[0]);
-  if (out.numel < 2 * kGrain) {
+  if (out.numel < 2 * grain) {
     loop(result, in, out.numel);
     return true;
   }
-  parallel_for(out.numel, kGrain, [&](std::int64_t begin, std::int64_t end) {
+  parallel_for(out.numel, grain, [&](std::int64_t begin, std::int64_t end) {
     const void* part[kMostInputs] = {};
     for (int i = 0; i < call.inputs.size(); ++i) part[i] = static_cast<const T*>(in[i]) + begin;
     loop(result + begin, part, end - begin);
@@ -290,8 +317,8 @@ bool run_flat(const KernelCall& call, simd::Loop loop) {
 [[gnu::noinline]] void run_in_general(const KernelCall& call) {
   const Loops& loops = loops_of(call.op);
   const DType dtype = call.outputs[0].dtype();
-  if (dtype == float32 && run_flat<float>(call, loops.float32)) return;
-  if (dtype == float64 && run_flat<double>(call, loops.float64)) return;
+  if (dtype == float32 && run_flat<float>(call, loops.float32, loops.float32_grain)) return;
+  if (dtype == float64 && run_flat<double>(call, loops.float64, loops.float64_grain)) return;
   run_strided(call);
 }
 
@@ -301,7 +328,7 @@ void run_pointwise(const KernelCall& call) {
   // With few elements, this function's own cost counts, so the usual case comes first and by itself.
   const detail::TensorImpl& out = call.outputs[0].impl();
   const void* in[kMostInputs];
-  bool is_plain = out.dtype == float32 && out.contiguous && out.numel < kGrain;
+  bool is_plain = out.dtype == float32 && out.contiguous && out.numel < 2 * kLeastGrain;
   for (int i = 0; is_plain && i < call.inputs.size(); ++i) {
     const detail::TensorImpl& input = call.input(i).impl();
     is_plain = input.dtype == float32 && input.contiguous && input.numel == out.numel;
@@ -327,7 +354,9 @@ void register_pointwise() {
     for (const simd::ConstantLoops& constant : simd::arrays().with_constant) {
       if (constant.op == op) others->with_constant = &constant;
     }
-    add_kernel(name, {.run = run_pointwise, .context = new Loops{for_float32, for_float64, integers[name], others}});
+    auto* loops = new Loops{for_float32, for_float64, integers[name], others};
+    set_grains(op, *loops);
+    add_kernel(name, {.run = run_pointwise, .context = loops});
   }
   add_kernel("complex_mul", {.run = by_precision<complex_mul<float>, complex_mul<double>>,
                              .layouts = {Layout::contiguous, Layout::contiguous}});

@@ -47,7 +47,8 @@ struct Sequence {
   template <class T>
   simd::Stretches<T> by_step(const T* x, std::int64_t width, std::int64_t t, std::int64_t first,
                              std::int64_t end) const {
-    return {x + (t * samples + first) * width, (end - first) * (width / std::max<std::int64_t>(units, 1)), units, units};
+    return {x + (t * samples + first) * width, (end - first) * (width / std::max<std::int64_t>(units, 1)), units,
+            units};
   }
 
   // Calls `visit(first sample, end)`.
