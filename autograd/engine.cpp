@@ -271,9 +271,9 @@ class Pass final : public Backward {
       if (to.node == nullptr) {
         space_.leaves.emplace_back(to.leaf, Tensor());
       } else {
-        const Turn turn(to.node);
-        space_.queue.push_back(turn);
-        std::ranges::push_heap(space_.queue, std::less());
+        space_.queue.emplace_back(to.node);
+        // Reading the new turn back whole must wait for its stores, which a plain chain is spared.
+        if (space_.queue.size() > 1) std::ranges::push_heap(space_.queue, std::less());
       }
     } else if (!create_graph_ && is_exclusive(total) && !is_better_fused(total)) {
       total += gradient;
