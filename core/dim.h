@@ -7,14 +7,26 @@
 
 namespace reel {
 
+namespace detail {
+template <std::integral Integer>
+constexpr bool fits_int64([[maybe_unused]] Integer value) {
+  if constexpr (sizeof(Integer) == sizeof(std::int64_t) && std::unsigned_integral<Integer>) {
+    return value <= INT64_MAX;
+  } else {
+    return true;
+  }
+}
+}  // namespace detail
+
 /// The size of one axis: a number, or an expression in named symbols such as `Dim("batch") * 4`.
 /// Equal names mean equal sizes. Only tensors without data can have symbolic dims.
 class Dim {
  public:
-  /// A number; 0 by default.
+  /// A number; 0 by default. One past int64 becomes its largest, which no tensor can have.
   constexpr Dim() = default;
   template <std::integral Integer>
-  constexpr explicit(std::same_as<Integer, bool>) Dim(Integer size) : code_(static_cast<std::int64_t>(size)) {
+  constexpr explicit(std::same_as<Integer, bool>) Dim(Integer size)
+      : code_(detail::fits_int64(size) ? static_cast<std::int64_t>(size) : INT64_MAX) {
     if (is_symbolic()) code_ = kLowest;
   }
   /// A symbol.

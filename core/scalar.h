@@ -11,14 +11,14 @@ namespace reel {
 /// A C++ number that remembers whether it was a bool, an integer or a float.
 class Scalar {
  public:
-  /// Any C++ number converts to it.
+  /// Any C++ number converts to it. An unsigned one past int64 counts as a float.
   template <std::floating_point Real>
   constexpr Scalar(Real value) : real_(static_cast<double>(value)), dtype_(float32) {}
   template <std::integral Integer>
   constexpr Scalar(Integer value)
       : real_(static_cast<double>(value)),
-        integer_(static_cast<std::int64_t>(value)),
-        dtype_(std::same_as<Integer, bool> ? bool_ : int64) {}
+        integer_(detail::fits_int64(value) ? static_cast<std::int64_t>(value) : 0),
+        dtype_(std::same_as<Integer, bool> ? bool_ : (detail::fits_int64(value) ? int64 : float32)) {}
   /// A symbolic size can be an operand of a pointwise op or a bound of `arange`; elsewhere it is a NoDataError.
   constexpr Scalar(Dim size) : Scalar(size.code()) { is_symbolic_ = size.is_symbolic(); }
 

@@ -13,10 +13,8 @@ void detail::throw_no_such_axis(std::int64_t axis, int rank) {
 
 template <class T>
 void PerAxis<T>::grow() {
-  if (size_ == kMaxRank) {
-    clear();  // a constructor may be the caller, and then no destructor follows
+  if (size_ == kMaxRank)
     fail<ShapeError>("a tensor has at most ", kMaxRank, " axes, and this one needs ", kMaxRank + 1);
-  }
   if (size_ == kInline) copy_to_heap(*this);
 }
 

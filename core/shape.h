@@ -19,6 +19,9 @@ template <class T>
 concept WholeNumber = std::integral<T> && !std::same_as<T, bool>;
 
 [[noreturn]] void throw_no_such_axis(std::int64_t axis, int rank);
+
+/// As the first field of some options, it keeps braces such as `{2, 2}` from filling the fields in order.
+struct ByName {};
 }  // namespace detail
 
 /// One value for each axis of a tensor: 8 without touching the heap, and kMaxRank in all.
@@ -27,12 +30,12 @@ class PerAxis {
  public:
   PerAxis() {}  // NOLINT(modernize-use-equals-default): leaves the items unwritten
   /// From braces, or from a vector of whole numbers.
-  PerAxis(std::initializer_list<T> items) {
+  PerAxis(std::initializer_list<T> items) : PerAxis() {  // delegating, so that a throw runs the destructor
     for (const T item : items) push_back(item);
   }
   template <class U>
     requires(detail::WholeNumber<U> || std::same_as<U, Dim>)
-  PerAxis(const std::vector<U>& items) {
+  PerAxis(const std::vector<U>& items) : PerAxis() {
     for (const U item : items) push_back(item);
   }
   PerAxis(const PerAxis& other) { copy(other); }

@@ -1,4 +1,4 @@
-// A graph with its weights, in one file. docs/graphs.md gives the format.
+// A graph with its weights, in one file. docs/formats.md gives the format.
 #pragma once
 
 #include <reel/graph/graph.h>

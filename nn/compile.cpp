@@ -5,6 +5,7 @@
 #include <reel/nn/layers/dropout.h>
 #include <reel/nn/layers/flatten.h>
 #include <reel/nn/layers/sequential.h>
+#include <reel/nn/layers/transpose.h>
 
 #include <cmath>
 #include <set>
@@ -25,7 +26,8 @@ std::string final_activation(const Layer& layer) {
   if (is<Sequential>(layer)) {
     const auto& sequence = static_cast<const Sequential&>(layer);
     for (std::int64_t i = sequence.size() - 1; i >= 0; --i) {
-      if (!is<Flatten>(sequence[i]) && !is<Dropout>(sequence[i])) return final_activation(sequence[i]);
+      if (!is<Flatten>(sequence[i]) && !is<Transpose>(sequence[i]) && !is<Dropout>(sequence[i]))
+        return final_activation(sequence[i]);
     }
   }
   return layer.layer_state().final_activation;

@@ -20,6 +20,7 @@
 #include <reel/nn/layers/recurrent.h>
 #include <reel/nn/layers/residual.h>
 #include <reel/nn/layers/sequential.h>
+#include <reel/nn/layers/transpose.h>
 #include <reel/nn/layers/upsample.h>
 #include <reel/nn/loggers.h>
 #include <reel/nn/losses.h>

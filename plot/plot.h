@@ -21,8 +21,6 @@
 namespace reel::plot {
 namespace detail {
 class Drawing;
-/// Keeps `{0, 0}` from being taken for options with null strings.
-struct ByName {};
 }  // namespace detail
 
 /// A finished plot. It holds a copy of its data, and is cheap to copy.
@@ -109,7 +107,7 @@ struct Range {
 
 /// Options of `line` and `scatter`.
 struct ChartOptions {
-  detail::ByName by_name = {};
+  reel::detail::ByName by_name = {};
   std::string title = {};
   std::string x_label = {};
   std::string y_label = {};

@@ -16,6 +16,7 @@ enum class Requirement : std::uint8_t {
   weight,
   enough_weights,
   repeats,
+  answer,
 };
 
 /// Has the error thrown for an element of `values` where `holds` is false. `limit` goes into the message.

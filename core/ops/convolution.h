@@ -9,6 +9,7 @@ namespace reel {
 
 /// Each list is one number for all axes, or one for each, as in `{height, width}`.
 struct ConvOptions {
+  detail::ByName by_name = {};
   Ints stride = 1;
   Ints padding = 0;
   Ints dilation = 1;
@@ -26,6 +27,7 @@ Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, co
 
 /// Options of `conv_transpose2d`.
 struct ConvTransposeOptions {
+  detail::ByName by_name = {};
   Ints stride = 1;
   Ints padding = 0;
   Ints output_padding = 0;  ///< Added at the end of each axis; less than the stride or the dilation.

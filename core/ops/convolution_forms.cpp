@@ -72,7 +72,11 @@ Tensor with_zeros(const Tensor& x, int axis, std::int64_t before, std::int64_t a
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
   const Geometry line("conv1d", "[N, C, L]", 1, x, weight, bias, options);
   return conv2d(x.unsqueeze(2), weight.unsqueeze(2), bias,
-                {{1, line.stride[0]}, {0, line.padding[0]}, {1, line.dilation[0]}, options.groups, options.activation})
+                {.stride = {1, line.stride[0]},
+                 .padding = {0, line.padding[0]},
+                 .dilation = {1, line.dilation[0]},
+                 .groups = options.groups,
+                 .activation = options.activation})
       .squeeze(2);
 }
 
@@ -92,9 +96,12 @@ Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias, const C
                             .reshape({in[0] * out[0], in[3], in[4], in[1] * taps})
                             .permute({0, 3, 1, 2});
   const auto flat = [](const Ints& values) { return Ints{values[1], values[2]}; };
-  const Tensor y =
-      conv2d(images, weight.flatten(1, 2), bias,
-             {flat(box.stride), flat(box.padding), flat(box.dilation), options.groups, options.activation});
+  const Tensor y = conv2d(images, weight.flatten(1, 2), bias,
+                          {.stride = flat(box.stride),
+                           .padding = flat(box.padding),
+                           .dilation = flat(box.dilation),
+                           .groups = options.groups,
+                           .activation = options.activation});
   return y.reshape({in[0], out[0], weight.shape()[0], out[1], out[2]}).transpose(1, 2);
 }
 

@@ -8,6 +8,7 @@ namespace reel {
 
 /// Each list is one number for both axes, or `{height, width}`.
 struct PoolOptions {
+  detail::ByName by_name = {};
   Ints stride = {};  ///< The window's size, if empty.
   Ints padding = 0;  ///< At most half of the window.
 };

@@ -20,7 +20,7 @@ Tensor pool_line(const char* who, Tensor (*pool)(const Tensor&, const Ints&, con
                      "\n  each is one number: the first two from 1 up, and the padding from 0 to half of the window");
   }
   detail::window_positions(who, x.shape(), 2, window, stride[0], padding[0]);
-  return pool(x.unsqueeze(2), {1, window}, {{1, stride[0]}, {0, padding[0]}}).squeeze(2);
+  return pool(x.unsqueeze(2), {1, window}, {.stride = {1, stride[0]}, .padding = {0, padding[0]}}).squeeze(2);
 }
 
 // Window i runs from floor(i * length / count) to ceil((i + 1) * length / count).

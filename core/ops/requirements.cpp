@@ -9,7 +9,7 @@ void infer_require(const Call& call, Outputs& /*out*/) {
   if (call.input(0).dtype() != bool_) fail<DTypeError>("require: takes a bool tensor, not ", call.input(0).dtype());
   expect_shape("require", "the values", call.input(1), call.input(0).shape());
   const std::int64_t number = call.attrs[0].integer();
-  if (number < 0 || number > static_cast<int>(Requirement::repeats))
+  if (number < 0 || number > static_cast<int>(Requirement::answer))
     fail<ValueError>("require: there is no requirement number ", number);
 }
 
@@ -43,6 +43,9 @@ void fail_requirement(std::int64_t requirement, Scalar value, std::int64_t limit
                        "\n  for logits, take softmax first", note);
     case Requirement::enough_weights:
       fail<ValueError>("multinomial: a row has ", found, " weights above 0, and needs at least ", limit, note);
+    case Requirement::answer:
+      fail<ValueError>("a metric reads the output as yes-or-no answers, but a target is ", found,
+                       "\n  for classes, give it scores [N, C]", note);
     default: fail<ValueError>("repeat_interleave: the repeats must not be negative, but one is ", found, note);
   }
 }

@@ -1,6 +1,7 @@
 #include <reel/nn/internal/answers.h>
 
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/requirements.h>
 #include <reel/core/internal/targets.h>
 #include <reel/core/ops/comparison.h>
 #include <reel/core/ops/creation.h>
@@ -48,10 +49,16 @@ Tensor Answers::weights_or_ones() const {
 Answers read_answers(const MetricState& metric, const MetricBatch& batch, std::optional<double> threshold) {
   metric.revision.get();
   const OutputKind kind = metric.output_kind;
+  if (const DType dtype = batch.output.dtype();
+      !threshold && !is_floating(dtype) && (dtype != bool_ || holds_classes(kind, batch.output))) {
+    fail<DTypeError>(metric.name, ": the output must be the model's scores, but is ", dtype, "; leave out argmax");
+  }
   if (!threshold && holds_classes(kind, batch.output)) {
     return read_classes(metric, batch.output, batch.target, batch.sample_weight);
   }
   expect_same_shape(metric, batch.output, batch.target);
+  // A no may be 0 or -1, but a target above 1 is a class or a quantity.
+  reel::detail::require(batch.target <= 1, batch.target, reel::detail::Requirement::answer);
   const bool are_logits = kind == OutputKind::unknown || kind == OutputKind::binary_logits;
   return {false, batch.output, batch.target > 0.5, spread_weights(metric, batch.sample_weight, batch.target),
           threshold.value_or(are_logits ? 0 : 0.5)};

@@ -27,7 +27,12 @@ BuiltInLayer pooling_row(const char* name) {
 template <class L>
 BuiltInLayer convolution_row(const char* name) {
   return row<L>(name, [](const Arguments& a) {
-    return L(a["filters"], a["kernel_size"], {a["stride"], a["padding"], a["dilation"], a["groups"], a["bias"]});
+    return L(a["filters"], a["kernel_size"],
+             {.stride = a["stride"],
+              .padding = a["padding"],
+              .dilation = a["dilation"],
+              .groups = a["groups"],
+              .bias = a["bias"]});
   });
 }
 
@@ -72,8 +77,12 @@ std::span<const BuiltInLayer> built_in_layers() {
       row<ConvTranspose2D>("ConvTranspose2D",
                            [](const Arguments& a) {
                              return ConvTranspose2D(a["filters"], a["kernel_size"],
-                                                    {a["stride"], a["padding"], a["output_padding"], a["dilation"],
-                                                     a["groups"], a["bias"]});
+                                                    {.stride = a["stride"],
+                                                     .padding = a["padding"],
+                                                     .output_padding = a["output_padding"],
+                                                     .dilation = a["dilation"],
+                                                     .groups = a["groups"],
+                                                     .bias = a["bias"]});
                            }),
       pooling_row<MaxPool1D>("MaxPool1D"),
       pooling_row<AvgPool1D>("AvgPool1D"),
@@ -124,6 +133,7 @@ std::span<const BuiltInLayer> built_in_layers() {
       row<Residual>("Residual", [](const Arguments& a) { return residual_from(a); }),
       row<Dropout>("Dropout", [](const Arguments& a) { return Dropout(a["p"]); }),
       row<Flatten>("Flatten"),
+      row<Transpose>("Transpose", [](const Arguments& a) { return Transpose(a["first"], a["second"]); }),
       row<ReLU>("ReLU"),
       row<GELU>("GELU"),
       row<SiLU>("SiLU"),

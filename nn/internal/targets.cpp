@@ -1,6 +1,8 @@
 #include <reel/nn/internal/targets.h>
 
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/log.h>
+#include <reel/core/ops/arithmetic.h>
 #include <reel/core/ops/comparison.h>
 #include <reel/core/ops/reductions.h>
 #include <reel/core/ops/selection.h>
@@ -26,12 +28,30 @@ std::optional<std::string> first_outside(const Tensor& values, Scalar low, Scala
                  ", in sample ", position / (values.numel() / values.size(0)));
 }
 
+constexpr const char* kClassesLast =
+    "\n  classes lie along axis 1, as in [N, C, T]; if the model gives [N, T, C], end it with nn::Transpose()";
+
+bool sums_to_one(const Tensor& x, std::int64_t axis) {
+  return all(abs(sum(x.to(float32), axis) - 1) < 0.02).item<bool>();
+}
+
+bool has_probabilities_last(const Tensor& x) {
+  return x.ndim() > 2 && x.numel() > 0 && x.size(-1) > 1 && !sums_to_one(x, 1) && sums_to_one(x, -1);
+}
+
 void check_output(const std::string& who, const Loss& loss, const Tensor& output) {
   if (has_classes(loss) && (output.ndim() < 2 || output.size(1) < 2)) {
     fail<ShapeError>(who, ": the loss needs an output [N, C, ...] with at least 2 classes, but the model gives ",
                      output.shape(), "; for yes-or-no answers use BinaryCrossEntropy");
   }
   const OutputKind kind = loss.expects();
+  if (kind == OutputKind::class_probabilities && has_probabilities_last(output)) {
+    fail<ShapeError>(who, ": the model's output ", output.shape(), " sums to 1 along its last axis", kClassesLast);
+  }
+  // Labels fit either way round, but a layer that has just mixed the last axis leaves that one innermost.
+  if (has_classes(loss) && output.ndim() == 3 && output.size(1) == output.size(2) && output.is_contiguous()) {
+    logging::warn(message(who, ": the model's output ", output.shape(), " may have its classes last", kClassesLast));
+  }
   if (kind != OutputKind::class_probabilities && kind != OutputKind::binary_probabilities) return;
   if (any((output < 0) | (output > 1)).item<bool>()) {
     fail<ValueError>(who, ": the loss takes probabilities, but the model's output is not between 0 and 1; ",
@@ -43,6 +63,9 @@ void check_target(const std::string& who, const Loss& loss, const Shape& output,
   if (!has_classes(loss) && !has_answers(loss)) return;
   if (has_classes(loss) && !is_floating(targets.dtype()) && targets.ndim() == output.size() - 1) {
     const std::int64_t classes = output[1];
+    if (output.size() == 3 && targets.shape()[1] == output[1] && output[1] != output[2]) {
+      fail<ShapeError>(who, ": y has ", classes, " labels for each sample, but the model gives ", output, kClassesLast);
+    }
     if (const auto label = first_outside(counted_labels(loss, targets), 0, classes - 1)) {
       fail<IndexError>(who, ": y has the label ", *label, ", but the model's ", classes, " classes are 0 to ",
                        classes - 1);
@@ -50,6 +73,10 @@ void check_target(const std::string& who, const Loss& loss, const Shape& output,
   } else if (targets.ndim() == output.size() && (!has_classes(loss) || targets.shape()[1] == output[1])) {
     if (const auto value = first_outside(targets, 0, 1)) {
       fail<ValueError>(who, ": y has the value ", *value, ", but the loss needs targets between 0 and 1");
+    }
+    if (has_classes(loss) && has_probabilities_last(targets)) {
+      fail<ShapeError>(who, ": y ", targets.shape(), " sums to 1 along its last axis", kClassesLast,
+                       ", and transpose y");
     }
   }  // any other shape is the loss's to refuse
 }

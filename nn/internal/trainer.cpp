@@ -1,6 +1,7 @@
 #include <reel/nn/internal/trainer.h>
 
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/log.h>
 #include <reel/core/internal/probe.h>
 #include <reel/core/interrupt.h>
 #include <reel/nn/internal/fit_checkpoint.h>
@@ -139,7 +140,12 @@ class Trainer {
     std::optional<ProgressBar> bar;
     if (options_.verbose && leads_)
       bar.emplace(training_.epoch, options_.epochs, training_.batches, begun ? begun->batch : 0);
+    const bool began_without_rate = !begun && has_no_rate();
     if (!run_batches(bar)) return;
+    if (began_without_rate && has_no_rate() && leads_ && !std::exchange(has_warned_of_rate_, true)) {
+      logging::warn(message("fit: the learning rate was 0 at both ends of epoch ", training_.epoch + 1,
+                            "\n  a schedule leaves the optimizer at its last rate; call set_lr before training on"));
+    }
 
     if (replicas_ != nullptr) {
       follow_leader(*replicas_, "ends an epoch", training_.model);
@@ -158,6 +164,13 @@ class Trainer {
     if (leads_) unreached_.warn_once();
     notify(&Callback::on_epoch_end, logs);
     if (!stop_if_interrupted(std::nullopt)) save(std::nullopt);
+  }
+
+  bool has_no_rate() const {
+    for (int group = 0; group < compiled_.optimizer.group_count(); ++group) {
+      if (compiled_.optimizer.lr(group) != 0) return false;
+    }
+    return true;
   }
 
   // Returns false if Ctrl-C has ended the run. Nothing stops or saves between the batches of one update.
@@ -240,6 +253,7 @@ class Trainer {
   bool leads_;
   bool is_any_interrupted_ = false;
   bool is_any_saving_ = false;
+  bool has_warned_of_rate_ = false;
   std::vector<const Checkpoint*> checkpoints_;
   History history_;
   std::vector<std::string> log_names_;

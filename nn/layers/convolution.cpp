@@ -72,13 +72,21 @@ Shape Convolution::input_shape_for(const TensorDict& stored) const {
 Tensor Convolution::forward(const Tensor& x) {
   if (!is_transposed()) return forward_with(x, Activation::none);
   return conv_transpose2d(x, weight_, bias_,
-                          {options_.stride, options_.padding, output_padding_, options_.dilation, options_.groups});
+                          {.stride = options_.stride,
+                           .padding = options_.padding,
+                           .output_padding = output_padding_,
+                           .dilation = options_.dilation,
+                           .groups = options_.groups});
 }
 
 Tensor Convolution::forward_with(const Tensor& x, Activation activation) const {
   constexpr decltype(&conv2d) kFunctions[] = {conv1d, conv2d, conv3d};
   return kFunctions[axes_ - 1](x, weight_, bias_,
-                               {options_.stride, options_.padding, options_.dilation, options_.groups, activation});
+                               {.stride = options_.stride,
+                                .padding = options_.padding,
+                                .dilation = options_.dilation,
+                                .groups = options_.groups,
+                                .activation = activation});
 }
 
 Conv1D::Conv1D(std::int64_t filters, const Ints& kernel_size, const ConvLayerOptions& options)
@@ -99,7 +107,11 @@ Conv3D::Conv3D(std::int64_t filters, const Ints& kernel_size, const ConvLayerOpt
 ConvTranspose2D::ConvTranspose2D(std::int64_t filters, const Ints& kernel_size,
                                  const ConvTransposeLayerOptions& options)
     : Convolution("ConvTranspose2D", 2, filters, kernel_size,
-                  {options.stride, options.padding, options.dilation, options.groups, options.bias},
+                  {.stride = options.stride,
+                   .padding = options.padding,
+                   .dilation = options.dilation,
+                   .groups = options.groups,
+                   .bias = options.bias},
                   &options.output_padding) {
   declare_static();
 }

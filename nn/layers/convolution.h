@@ -9,6 +9,7 @@ namespace reel::nn {
 
 /// Each list is one number for all axes, or one for each, as in `{height, width}`.
 struct ConvLayerOptions {
+  reel::detail::ByName by_name = {};
   Ints stride = 1;
   Ints padding = 0;
   Ints dilation = 1;
@@ -69,6 +70,7 @@ class Conv3D : public Convolution {
 
 /// Options of ConvTranspose2D.
 struct ConvTransposeLayerOptions {
+  reel::detail::ByName by_name = {};
   Ints stride = 1;
   Ints padding = 0;
   Ints output_padding = 0;

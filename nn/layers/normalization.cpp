@@ -57,8 +57,8 @@ Tensor BatchNorm::forward(const Tensor& x) {
 LayerNorm::LayerNorm(const LayerNormOptions& options) : options_(options) {
   declare_static();
   detail::keep_arguments(
-      *this, {{"axes", options.axes}, {"eps", options.eps}, {"affine", options.affine}, {"bias", options.bias}});
-  detail::expect_at_least("LayerNorm", "axes", options.axes, 1);
+      *this, {{"axes", options.last_axes}, {"eps", options.eps}, {"affine", options.affine}, {"bias", options.bias}});
+  detail::expect_at_least("LayerNorm", "last_axes", options.last_axes, 1);
   detail::expect_at_least("LayerNorm", "eps", options.eps, 0);
 }
 
@@ -67,38 +67,38 @@ const Tensor& LayerNorm::bias() const { return once_built(bias_); }
 
 void LayerNorm::initialize(const Shape& input) {
   if (!options_.affine) return;
-  weight_ = add_parameter("weight", ones(last_axes("LayerNorm", input, options_.axes)));
+  weight_ = add_parameter("weight", ones(last_axes("LayerNorm", input, options_.last_axes)));
   if (options_.bias) bias_ = add_parameter("bias", zeros(weight_.shape()));
 }
 
 Shape LayerNorm::input_shape_for(const TensorDict& stored) const {
-  return options_.affine ? detail::stored_shape(stored, "weight", options_.axes) : Shape{};
+  return options_.affine ? detail::stored_shape(stored, "weight", options_.last_axes) : Shape{};
 }
 
 Tensor LayerNorm::forward(const Tensor& x) {
-  const Shape last = options_.affine ? weight_.shape() : last_axes("LayerNorm", x.shape(), options_.axes);
+  const Shape last = options_.affine ? weight_.shape() : last_axes("LayerNorm", x.shape(), options_.last_axes);
   return layer_norm(x, last, weight_, bias_, options_.eps);
 }
 
 RMSNorm::RMSNorm(const RMSNormOptions& options) : options_(options) {
   declare_static();
-  detail::keep_arguments(*this, {{"axes", options.axes}, {"eps", options.eps}, {"affine", options.affine}});
-  detail::expect_at_least("RMSNorm", "axes", options.axes, 1);
+  detail::keep_arguments(*this, {{"axes", options.last_axes}, {"eps", options.eps}, {"affine", options.affine}});
+  detail::expect_at_least("RMSNorm", "last_axes", options.last_axes, 1);
   detail::expect_at_least("RMSNorm", "eps", options.eps.value_or(0), 0);
 }
 
 const Tensor& RMSNorm::weight() const { return once_built(weight_); }
 
 void RMSNorm::initialize(const Shape& input) {
-  if (options_.affine) weight_ = add_parameter("weight", ones(last_axes("RMSNorm", input, options_.axes)));
+  if (options_.affine) weight_ = add_parameter("weight", ones(last_axes("RMSNorm", input, options_.last_axes)));
 }
 
 Shape RMSNorm::input_shape_for(const TensorDict& stored) const {
-  return options_.affine ? detail::stored_shape(stored, "weight", options_.axes) : Shape{};
+  return options_.affine ? detail::stored_shape(stored, "weight", options_.last_axes) : Shape{};
 }
 
 Tensor RMSNorm::forward(const Tensor& x) {
-  const Shape last = options_.affine ? weight_.shape() : last_axes("RMSNorm", x.shape(), options_.axes);
+  const Shape last = options_.affine ? weight_.shape() : last_axes("RMSNorm", x.shape(), options_.last_axes);
   return rms_norm(x, last, weight_, options_.eps);
 }
 

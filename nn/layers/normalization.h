@@ -41,7 +41,7 @@ class BatchNorm : public LazyLayer {
 
 /// Options of LayerNorm.
 struct LayerNormOptions {
-  int axes = 1;  ///< How many of the last axes are standardised together.
+  int last_axes = 1;  ///< How many of the last axes are standardised together.
   double eps = 1e-5;
   bool affine = true;  ///< Learns a scale and a shift.
   bool bias = true;    ///< False leaves out the shift.
@@ -69,7 +69,7 @@ class LayerNorm : public LazyLayer {
 
 /// Options of RMSNorm.
 struct RMSNormOptions {
-  int axes = 1;                              ///< How many of the last axes are taken together.
+  int last_axes = 1;                         ///< How many of the last axes are taken together.
   std::optional<double> eps = std::nullopt;  ///< As in `rms_norm`.
   bool affine = true;                        ///< Learns a scale.
 };

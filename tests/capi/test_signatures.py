@@ -1,6 +1,8 @@
 """Every function in the headers of ops can be called from C, with the same names and defaults.
 
 Usage: REEL_LIBRARY=... test_signatures.py
+
+signatures.txt lists those that have been released. With REEL_RECORD=1, new ones are added to it.
 """
 
 import ctypes
@@ -56,16 +58,35 @@ def declared():
             for kind, parameter, default in map(variable, " ".join(listed.split()).split(", ")):
                 if kind in structs:
                     fields = [field for field in structs[kind].split(";") if field.strip() and "(" not in field]
+                    fields = [field for field in fields if "ByName" not in field]
                     parameters += [variable(field)[1:] for field in fields]
                 elif kind != "SourceLine":
                     parameters.append((parameter, default))
             yield module + name, [(each, DEFAULTS_IN_C.get((name, each), default)) for each, default in parameters]
 
 
-def offered(name):
+def signatures_of(name):
     text = ctypes.c_char_p()
     library.reel_op_signature(name.encode(), ctypes.byref(text))
-    for listed in re.findall(r"\((.*)\) ->", (text.value or b"").decode()):
+    return (text.value or b"").decode()
+
+
+def all_signatures():
+    count, name = ctypes.c_size_t(), ctypes.c_char_p()
+    library.reel_op_count(ctypes.byref(count))
+    for index in range(count.value):
+        library.reel_op_name(ctypes.c_size_t(index), ctypes.byref(name))
+        yield from signatures_of(name.value.decode()).splitlines()
+
+
+def still_serves(signature, released):
+    """It may have gained parameters with defaults, at its end."""
+    call, results = released.split(") -> ")
+    return re.fullmatch(rf"{re.escape(call)}(, \*|, \w+: [^,=]+ = [^,]+)*\) -> {re.escape(results)}", signature)
+
+
+def offered(name):
+    for listed in re.findall(r"\((.*)\) ->", signatures_of(name)):
         found = re.findall(r"(\w+): [\w|]+(?: = ([^,]+))?", listed)
         yield [(each, plain(default or None)) for each, default in found]
 
@@ -77,6 +98,16 @@ class Signatures(unittest.TestCase):
         for name, parameters in overloads:
             with self.subTest(name):
                 self.assertIn(parameters, list(offered(name)))
+
+    def test_released_signatures_stay(self):
+        path = Path(__file__).with_name("signatures.txt")
+        current, released = set(all_signatures()), set(path.read_text().splitlines())
+        if os.environ.get("REEL_RECORD") == "1":
+            released |= current
+            path.write_text("".join(f"{line}\n" for line in sorted(released)))
+        broken = [old for old in released - current if not any(still_serves(new, old) for new in current)]
+        self.assertEqual(broken, [], "these have changed or gone")
+        self.assertEqual(current - released, set(), "to release these: REEL_RECORD=1 scripts/test")
 
 
 if __name__ == "__main__":

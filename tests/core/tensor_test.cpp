@@ -318,6 +318,12 @@ TEST(TensorDict, KeepsOrderAndNamesWhatItHas) {
   EXPECT_TRUE(throws<ValueError>([&] { dict["weight"]; }, {"weight"}));
 }
 
+TEST(Numbers, PastInt64DoNotWrapAround) {
+  EXPECT_EQ((zeros({}, {.dtype = float64}) + (std::uint64_t{1} << 63)).item<double>(), 0x1p63);
+  EXPECT_EQ(full({}, std::uint64_t{INT64_MAX}).item<std::int64_t>(), INT64_MAX);
+  EXPECT_TRUE(throws([] { ones({6}).reshape({SIZE_MAX, 2}); }));  // is not -1
+}
+
 // Mistakes that C++ would otherwise accept with another meaning. Each stands beside the right spelling.
 #define COMPILES(...) ([]<class T = Tensor>() { return requires(T x) { __VA_ARGS__; }; }())
 

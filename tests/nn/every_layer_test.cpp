@@ -55,7 +55,7 @@ const Specimen kSpecimens[] = {
      }, signals},
     {"recurrent", []() -> Sequential {
        return {Embedding(9, 3, {.padding_index = 0}), RNN(4, {.nonlinearity = Nonlinearity::relu, .bias = false}),
-               Residual{GRU(4, {.layers = 2, .dropout = 0.3})}, RMSNorm({.eps = 0.1})};
+               Residual{GRU(4, {.layers = 2, .dropout = 0.3})}, RMSNorm({.eps = 0.1}), Transpose()};
      }, words},
     {"lengths", []() -> Sequential { return {LSTM(3, {.layers = 2, .bidirectional = true, .return_sequences = false})}; },
      padded},

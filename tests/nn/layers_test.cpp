@@ -8,6 +8,19 @@ namespace {
 
 using namespace nn;
 
+// As in PyTorch's positional call, `{2, 2}` would be meant as a stride, and be read as a stride and a padding.
+template <class... Options>
+constexpr bool kAreGivenByName = (... && (requires { Options{.stride = {2, 2}}; } && !requires { Options{2, 2}; }));
+static_assert(
+    kAreGivenByName<ConvOptions, ConvTransposeOptions, PoolOptions, ConvLayerOptions, ConvTransposeLayerOptions>);
+
+TEST(Transpose, ExchangesTheSecondAndLastAxesOrThoseGiven) {
+  const Tensor x = arange(6.0).reshape({1, 2, 3});
+  EXPECT_TRUE(near(Transpose()(x), tensor({{{0., 3.}, {1., 4.}, {2., 5.}}})));
+  EXPECT_EQ(Transpose(0, 1)(x).shape(), (Shape{2, 1, 3}));
+  EXPECT_TRUE(throws([&] { Transpose(0, 3)(x); }, {"axis 3"}));
+}
+
 TEST(Dense, ComputesWithAWeightOfOutByIn) {
   Dense dense(2);
   dense.load_state_dict({{"weight", tensor({{1., 2., 3.}, {4., 5., 6.}})}, {"bias", tensor({10., 20.})}});
@@ -84,11 +97,11 @@ TEST(BatchNorm, KeepsAnUnbiasedRunningVariance) {
 
 TEST(LayerNorm, StaysAccurateAtALargeMean) {
   EXPECT_TRUE(near(LayerNorm()(tensor({{10000., 10001., 10002.}})), tensor({{-1.2247, 0., 1.2247}}), 0, 1e-4));
-  LayerNorm two({.axes = 2});
+  LayerNorm two({.last_axes = 2});
   const Tensor x = tensor({{{0., 0.}, {2., 2.}}});
   EXPECT_TRUE(near(two(x), x - 1));
   EXPECT_EQ(two.weight().shape(), (Shape{2, 2}));
-  EXPECT_TRUE(near(LayerNorm({.axes = 2, .affine = false})(x), x - 1));
+  EXPECT_TRUE(near(LayerNorm({.last_axes = 2, .affine = false})(x), x - 1));
 }
 
 TEST(Layers, EveryParameterGetsAGradient) {

@@ -93,8 +93,8 @@ std::vector<Example> every_built_in_layer() {
   };
   add({Conv2D(4, {3, 2}, {.stride = {2, 1}, .padding = 2, .dilation = {1, 2}, .groups = 2, .bias = false}),
        BatchNorm({.momentum = 0.3, .eps = 0.1, .affine = false}), MaxPool2D(3, {.stride = 1, .padding = 1}),
-       AvgPool2D({2, 3}, {.stride = 2, .padding = 1}), LayerNorm({.axes = 2, .eps = 0.2, .affine = false}), Flatten(),
-       Dropout(0.25), Dense(5, {.bias = false})},
+       AvgPool2D({2, 3}, {.stride = 2, .padding = 1}), LayerNorm({.last_axes = 2, .eps = 0.2, .affine = false}),
+       Flatten(), Dropout(0.25), Dense(5, {.bias = false})},
       randn({3, 2, 7, 8}));
   add({LeakyReLU(0.3), ELU(0.7), GELU(), SiLU(), Tanh(), ReLU(), Softplus(), Sigmoid(), Softmax(0), LogSoftmax(1)},
       randn({3, 4, 2}));
@@ -113,10 +113,12 @@ std::vector<Example> every_built_in_layer() {
        MaxPool1D(3, {.stride = 1, .padding = 1}), AvgPool1D(2, {.stride = 2, .padding = 1}),
        MultiHeadAttention(2, {.dropout = 0.3, .bias = false, .causal = true, .rotary = true, .rotary_base = 7}),
        TransformerBlock(2, 3, {0.2, FeedForward::gelu, 0.1, true, false, true, true, 5}),
-       RMSNorm({.axes = 2, .eps = 0.4, .affine = false}), RNN(3, {.nonlinearity = Nonlinearity::relu, .bias = false}),
+       RMSNorm({.last_axes = 2, .eps = 0.4, .affine = false}),
+       RNN(3, {.nonlinearity = Nonlinearity::relu, .bias = false}),
        GRU(2, {.layers = 2, .dropout = 0.4, .bidirectional = true}), LSTM(2, {.return_sequences = false})},
       randint(5, {3, 6}));
   add({GraphConv(3, {.self_loops = false, .normalize = false, .bias = false})}, {randn({4, 2}), randint(4, {2, 6})});
+  add({Dense(5), Transpose(-2, 1)}, randn({2, 3, 4, 2}));
   return examples;
 }
 

@@ -56,7 +56,9 @@ Array convolved(A x, P p, bool transposed) {
 
 Row& add_convolution(Table& table, const std::string& name, decltype(&conv1d) function, std::int64_t axes) {
   const auto run = [=](X x, P p) {
-    return function(x[0], x[1], x[2], {option(p, axes, 0), option(p, axes, 1), option(p, axes, 2), p[0]});
+    return function(
+        x[0], x[1], x[2],
+        {.stride = option(p, axes, 0), .padding = option(p, axes, 1), .dilation = option(p, axes, 2), .groups = p[0]});
   };
   return table.add(name, run, [](A x, P p) { return convolved(x, p, false); }).on(is_floating);
 }
@@ -83,7 +85,11 @@ void add_convolutions(Table& table) {
 
   const auto transposed = [](X x, P p) {
     return conv_transpose2d(x[0], x[1], x[2],
-                            {option(p, 2, 0), option(p, 2, 1), option(p, 2, 3), option(p, 2, 2), p[0]});
+                            {.stride = option(p, 2, 0),
+                             .padding = option(p, 2, 1),
+                             .output_padding = option(p, 2, 3),
+                             .dilation = option(p, 2, 2),
+                             .groups = p[0]});
   };
   const Params plain = {1, 1, 1, 0, 0, 1, 1, 0, 0};
   const std::vector<Arg> small = {in({2, 2, 2, 3}), in({2, 1, 2, 2}), in({1})};
@@ -112,7 +118,7 @@ void add_line_pool(Table& table, const std::string& name, decltype(&max_pool1d) 
     return y;
   };
   table.add(
-           name, [=](X x, P p) { return function(x[0], p[0], {p[1], p[2]}); }, reference)
+           name, [=](X x, P p) { return function(x[0], p[0], {.stride = p[1], .padding = p[2]}); }, reference)
       .on(is_floating)
       .sample({in({2, 3, 7})}, {3, 2, 1})
       .sample({in({0, 3, 4})}, {2, 2, 0})

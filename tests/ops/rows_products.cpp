@@ -130,7 +130,12 @@ const std::vector<Convolution> kConvolutions = {
 
 void add_conv2d(Table& table, const std::string& name, bool relu) {
   const auto function = [=](X x, P p) {
-    return conv2d(x[0], x[1], x[2], {{p[0], p[1]}, {p[2], p[3]}, {p[4], p[5]}, p[6], activation_of(relu)});
+    return conv2d(x[0], x[1], x[2],
+                  {.stride = {p[0], p[1]},
+                   .padding = {p[2], p[3]},
+                   .dilation = {p[4], p[5]},
+                   .groups = p[6],
+                   .activation = activation_of(relu)});
   };
   const auto reference = [=](A x, P p) {
     const plain::Window window = {from(x[1].shape, 2), {p[0], p[1]}, {p[2], p[3]}, {p[4], p[5]}};
@@ -172,8 +177,9 @@ Row& add_pooling(Table& table, const std::string& name,
     const auto of_window = [&](const Values& cells) { return formula(cells, static_cast<double>(p[0] * p[1])); };
     return plain::pool2d(x[0], {{p[0], p[1]}, {p[2], p[3]}, {p[4], p[5]}}, of_window);
   };
-  Row& row =
-      table.add(name, [=](X x, P p) { return function(x[0], {p[0], p[1]}, {{p[2], p[3]}, {p[4], p[5]}}); }, reference);
+  Row& row = table.add(
+      name, [=](X x, P p) { return function(x[0], {p[0], p[1]}, {.stride = {p[2], p[3]}, .padding = {p[4], p[5]}}); },
+      reference);
   const Params halving = {2, 2, 2, 2, 0, 0};
   const Params overlapping = {3, 3, 2, 2, 1, 1};
   row.sample({in({1, 2, 4, 4})}, halving).sample({in({1, 2, 4, 5})}, overlapping);

@@ -25,13 +25,14 @@ void add_plain_layers(Cases& cases) {
   LAYER("Softmax", Softmax(1), x);
   LAYER("LogSoftmax", LogSoftmax(), x);
   LAYER("Flatten", Flatten(), x);
+  LAYER("Transpose", Transpose(), x);
   LAYER("Dropout of everything", Dropout(1), x);
   LAYER("Lambda", Lambda([](const Tensor& t) { return sin(t); }), x);
   LAYER("Sequential", (Sequential{Dense(4), ReLU(), Dense(2)}), x);
   LAYER("Residual", (Residual{Dense(4), Tanh()}.with_shortcut(Dense(4))), x);
 
   LAYER("BatchNorm", BatchNorm(), in({4, 3, 5, 2}));
-  LAYER("LayerNorm", LayerNorm({.axes = 2}), x);
+  LAYER("LayerNorm", LayerNorm({.last_axes = 2}), x);
   LAYER("LayerNorm without bias", LayerNorm({.eps = 0.1, .bias = false}), x);
   LAYER("RMSNorm", RMSNorm(), x.over(-1e-3, 1e-3));
   LAYER("GroupNorm", GroupNorm(2), in({2, 6, 3, 2}));

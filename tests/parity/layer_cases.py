@@ -22,6 +22,7 @@ layer("ELU", lambda: nn.ELU(0.7))
 layer("Softmax", lambda: nn.Softmax(1))
 layer("LogSoftmax", lambda: nn.LogSoftmax(-1))
 layer("Dropout of everything", lambda: nn.Dropout(1))
+layer("Transpose", nn.Identity, lambda _, x: x.transpose(1, -1))
 layer("Lambda", nn.Identity, lambda _, x: torch.sin(x))
 layer("Sequential", lambda: nn.Sequential(nn.Linear(5, 4), nn.ReLU(), nn.Linear(4, 2)))
 layer(

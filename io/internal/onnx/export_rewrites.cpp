@@ -206,7 +206,10 @@ Outputs weight_gradient(const Call& call) {
   const std::int64_t groups = call.attrs[3].integer();
   const Tensor images = call.input(1).reshape({in[0], groups, weight[1], in[2], in[3]}).transpose(0, 2).flatten(1, 2);
   const Tensor whole = conv2d(images, grad.transpose(0, 1), {},
-                              {call.attrs[2].ints(), call.attrs[1].ints(), call.attrs[0].ints(), groups});
+                              {.stride = call.attrs[2].ints(),
+                               .padding = call.attrs[1].ints(),
+                               .dilation = call.attrs[0].ints(),
+                               .groups = groups});
   return whole.narrow(2, 0, weight[2]).narrow(3, 0, weight[3]).transpose(0, 1);
 }
 

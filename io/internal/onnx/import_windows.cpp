@@ -85,7 +85,8 @@ Tensor convolved(const Use& u) {
   Window window(u, u[1]);
   window.pad_to_keep(u[0].shape());
   Tensor x = u[0];
-  ConvOptions options{window.stride, window.before, window.dilation, u.integer("group", 1)};
+  ConvOptions options{
+      .stride = window.stride, .padding = window.before, .dilation = window.dilation, .groups = u.integer("group", 1)};
   for (int i = 0; i < window.axes; ++i) {
     if (window.before[i] == window.after[i]) continue;
     x = padded(x, 2 + i, window.before[i], window.after[i], 0);
@@ -106,7 +107,8 @@ Tensor spread_in_3d(Tensor x, const Tensor& weight, const Window& window, std::i
     padding.push_back(window.span(i) - 1);
   }
   const Tensor by_group = flip(weight, {2, 3, 4}).reshape(spliced(weight.shape(), 0, {groups, -1}));
-  return conv3d(x, by_group.transpose(1, 2).flatten(0, 1), {}, {1, padding, window.dilation, groups});
+  return conv3d(x, by_group.transpose(1, 2).flatten(0, 1), {},
+                {.padding = padding, .dilation = window.dilation, .groups = groups});
 }
 
 // The transposed convolution with no padding.
@@ -201,8 +203,9 @@ class Pooling {
       const std::int64_t after = window_.after[i] + (hangs_over_ ? window_.stride[i] : 0);
       x = padded(x, 2 + i, std::exchange(padding[i], 0), after, border).narrow(2 + i, 0, needed);
     }
-    if (window_.axes == 2) return pool(x, window_.size, {window_.stride, padding});
-    return pool(x.unsqueeze(2), {1, window_.size[0]}, {{1, window_.stride[0]}, {0, padding[0]}}).squeeze(2);
+    if (window_.axes == 2) return pool(x, window_.size, {.stride = window_.stride, .padding = padding});
+    return pool(x.unsqueeze(2), {1, window_.size[0]}, {.stride = {1, window_.stride[0]}, .padding = {0, padding[0]}})
+        .squeeze(2);
   }
 
   // [positions, window], with those in the padding.
