@@ -13,6 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BENCHMARKS = ROOT / "benchmarks"
+OLDEST_LIBTORCH = (2, 13)  # left to itself, conda may give up a newer libtorch for a newer Python
 COMPILER = [os.environ.get("CXX", "g++"), "-std=c++20", "-O2"]
 ROW = "{:<20} {:>10} {:>10} {:>9} {:>16} {:>7}  {}"
 
@@ -40,13 +41,15 @@ def compile_program(source: Path, flags: list[str], program: Path) -> float:
 def install_libtorch(prefix: Path) -> str:
     """Makes a conda environment with libtorch unless it is there, and returns the name of its exact build."""
     record = "conda-meta/pytorch-cpu-*.json"
-    if not any(prefix.glob(record)):
+    versions = [tuple(map(int, path.stem.split("-")[2].split(".")[:2])) for path in prefix.glob(record)]
+    if max(versions, default=()) < OLDEST_LIBTORCH:
         conda = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
         if conda is None:
             sys.exit("libtorch comes from conda-forge: put micromamba, mamba or conda on the PATH.")
         print(f"Installing libtorch into {prefix}", file=sys.stderr)
         command = [conda, "create", "--yes", "--prefix", str(prefix), "--override-channels", "--channel", "conda-forge"]
-        subprocess.run([*command, "pytorch-cpu", "numpy"], stdout=sys.stderr, check=True)
+        wanted = "pytorch-cpu>={}.{}".format(*OLDEST_LIBTORCH)
+        subprocess.run([*command, wanted, "numpy"], stdout=sys.stderr, check=True)
     return next(prefix.glob(record)).stem
 
 
