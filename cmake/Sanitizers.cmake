@@ -8,7 +8,7 @@ set(flags "-fsanitize=${REEL_SANITIZE} -fno-omit-frame-pointer")
 string(APPEND CMAKE_CXX_FLAGS " ${flags} -D_GLIBCXX_ASSERTIONS")
 string(APPEND CMAKE_C_FLAGS " ${flags}")
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
-  add_link_options($<$<LINK_LANGUAGE:C>:-fsanitize-link-c++-runtime>)
+  add_link_options("$<$<LINK_LANGUAGE:C>:-fsanitize-link-c++-runtime;-lstdc++>")
 endif()
 # With this, ccache shares objects that have debug information among checkouts.
 add_compile_options("-fdebug-prefix-map=${PROJECT_SOURCE_DIR}=.")

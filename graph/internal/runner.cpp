@@ -55,6 +55,8 @@ class Exposed {
     if (node.kernel().scratch != nullptr && node.device.is_cpu())
       ranges_.push_back({call.scratch, 0, node.kernel().scratch(call)});
     for (const Range& range : ranges_) reel::detail::unpoison(range.block, range.offset, range.bytes);
+    // An exchange among ranks goes on writing after its kernel returns. The next op to use the buffer covers it again.
+    if (node.op->transfers && node.op->mutates != nullptr) ranges_.clear();
   }
 
   std::vector<Range> ranges_;

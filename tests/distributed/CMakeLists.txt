@@ -20,6 +20,9 @@ set(variables REEL_OFFLINE=1 REEL_NUM_THREADS=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_AL
               OMPI_MCA_btl_vader_single_copy_mechanism=none OMPI_MCA_rmaps_base_oversubscribe=1
               OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1
               OMPI_MCA_odls_base_sigkill_timeout=0 HWLOC_COMPONENTS=-gl,-opencl)
+if(REEL_SANITIZE MATCHES address)
+  list(APPEND variables "LSAN_OPTIONS=print_suppressions=0:suppressions='${CMAKE_CURRENT_SOURCE_DIR}/mpi_leaks.txt'")
+endif()
 function(add_ranks_test name ranks filter)
   add_test(NAME distributed.${name} COMMAND "${REEL_MPIRUN}" -n ${ranks} $<TARGET_FILE:test_distributed>
                                             --gtest_brief=1 --gtest_filter=${filter})

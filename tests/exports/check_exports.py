@@ -16,7 +16,11 @@ def output(*command, text_in=None):
 
 def demangled(names):
     """Which also makes one name of a constructor's several."""
-    return output("c++filt", text_in="".join(f"{name}\n" for name in names)).splitlines()
+    text = output("c++filt", text_in="".join(f"{name}\n" for name in names))
+    # GNU's tool cannot read the constraints that Clang writes into a template's name.
+    if re.search(r"(?m)^_ZN4reel", text):
+        text = output("llvm-cxxfilt-19", text_in=text)
+    return text.splitlines()
 
 
 def symbols(*arguments):

@@ -2,8 +2,8 @@ if(NOT REEL_WITH_OPENCL)
   return()
 endif()
 
-add_executable(opencl_tensors ../api/tensors.cpp)
-add_executable(opencl_probe probe.cpp)
+add_executable(opencl_tensors ../api/tensors.cpp ../support/sanitizer_options.cpp)
+add_executable(opencl_probe probe.cpp ../support/sanitizer_options.cpp)
 target_link_libraries(opencl_tensors PRIVATE reel::reel)
 target_link_libraries(opencl_probe PRIVATE reel::static)  # for internal names
 reel_set_warnings(opencl_probe)
