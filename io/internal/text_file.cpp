@@ -124,8 +124,11 @@ std::string apparent_encoding(const InputFile& file, std::string_view bytes) {
 Bytes decoded(const InputFile& file, std::string_view bytes, const std::string& source) {
   const auto text = std::make_shared<std::string>();
   text->reserve(bytes.size());
-  if (convert(bytes, source.c_str(), "UTF-8", [&](std::string_view piece) { *text += piece; }) < bytes.size())
-    file.reject("line ", line_after(*text), " is not valid ", source, "; name its encoding with the option encoding");
+  const std::size_t taken = convert(bytes, source.c_str(), "UTF-8", [&](std::string_view piece) { *text += piece; });
+  // iconv lets numbers past Unicode's last into UTF-8.
+  const std::string_view valid(text->data(), utf8_length(*text));
+  if (taken < bytes.size() || valid.size() < text->size())
+    file.reject("line ", line_after(valid), " is not valid ", source, "; name its encoding with the option encoding");
   refuse_nul(file, *text);
   return {*text, text};
 }

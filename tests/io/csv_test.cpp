@@ -387,6 +387,9 @@ TEST_F(Csv, RefusesDamageAndOtherFormats) {
   EXPECT_TRUE(refuses("a,b\n1,2\n3,4,5\n6,7\n", {"line 3", "3 cells"}));
   EXPECT_TRUE(refuses("a,b\n1,2\n3,4\0\0"s, {"line 3", "NUL"}));
   EXPECT_TRUE(refuses("a,\u00E9\n1,\xC3", {"line 2", "UTF-8"}));
+  for (const char* beyond_unicode : {"\xF4\x90\x80\x80", "\xF5\x8C\x96\x96", "\xF8\x88\x80\x80\x80"})
+    EXPECT_TRUE(refuses("a,\u00E9\n1,"s + beyond_unicode + "\n2,x\n", {"line 2", "UTF-8"}));
+  EXPECT_TRUE(refuses("a\0\0\0\n\0\0\0\1\1\x11\0"s, {"line 2", "UCS-4LE"}, {.encoding = "UCS-4LE"}));
   EXPECT_TRUE(refuses("\xFF\xFE" + wide("a\n1\n", false) + "2", {"line 3", "UTF-16LE"}));
   EXPECT_TRUE(refuses("PK\3\4", {"workbook"}));
   EXPECT_TRUE(refuses(gzipped("a\n1\n"), {"gzip"}));
