@@ -51,6 +51,34 @@ Op leaky_relu_op() {
   return leaky;
 }
 
+// The branch of elu that is not taken must stay finite, or its gradient of 0 would become NaN.
+Tensor negative_part(const Tensor& x) { return where(x > 0, 0, x); }
+
+// The second input is alpha.
+Op elu_op() {
+  Op curved = detail::fused_pointwise("elu", 2, "x > 0 ? x : y * expm1(x)", [](const Call& c) -> Outputs {
+    return where(c.input(0) > 0, c.input(0), c.input(1) * expm1(negative_part(c.input(0))));
+  });
+  curved.saves_inputs = bit(0) | bit(1);
+  curved.gradient = [](Backward& b) {
+    const Tensor x = negative_part(b.input(0));
+    if (b.needs(0)) b.set(0, where(b.input(0) > 0, b.grad(), b.grad() * b.input(1) * exp(x)));
+    if (b.needs(1)) b.set(1, b.grad() * expm1(x));
+  };
+  return curved;
+}
+
+Op silu_op() {
+  Op gated = detail::fused_pointwise("silu", 1, "x * ((x > 0 ? 1 : exp(-fabs(x))) / (1 + exp(-fabs(x))))",
+                                     [](const Call& c) -> Outputs { return c.input(0) * sigmoid(c.input(0)); });
+  gated.saves_inputs = bit(0);
+  gated.gradient = [](Backward& b) {
+    const Tensor gate = sigmoid(b.input(0));
+    b.set(0, b.grad() * (gate + apply(op<"sigmoid_backward">(), {b.input(0), gate})));
+  };
+  return gated;
+}
+
 }  // namespace
 
 std::vector<Op> detail::activation_ops() {
@@ -60,6 +88,8 @@ std::vector<Op> detail::activation_ops() {
       fused_pointwise("relu_backward", 2, "y <= 0 ? 0 : x",
                       [](const Call& c) -> Outputs { return where(c.input(1) <= 0, 0, c.input(0)); }),
       leaky_relu_op(),
+      elu_op(),
+      silu_op(),
       pointwise("sigmoid", 1, {"(x > 0 ? 1 : exp(-fabs(x))) / (1 + exp(-fabs(x)))"}, Gives::floating, Saves::output,
                 [](Backward& b) { b.set(0, apply(op<"sigmoid_backward">(), {b.grad(), b.output()})); }),
       fused_pointwise("sigmoid_backward", 2, "x * (y * (1 - y))",
@@ -103,15 +133,10 @@ Tensor leaky_relu(const Tensor& x, double negative_slope) {
   return apply(op<"leaky_relu">(), {x, detail::number(negative_slope, x)});
 }
 
-Tensor elu(const Tensor& x, double alpha) {
-  const Tensor positive = x > 0;
-  // The branch that is not taken must stay finite, or its gradient of 0 would become NaN.
-  const Tensor curve = expm1(where(positive, 0, x));
-  return where(positive, x, alpha == 1 ? curve : alpha * curve);
-}
+Tensor elu(const Tensor& x, double alpha) { return apply(op<"elu">(), {x, detail::number(alpha, x)}); }
 
 Tensor silu(const Tensor& x) {
-  return rounded_once(x, [](const Tensor& v) { return v * sigmoid(v); });
+  return rounded_once(x, [](const Tensor& v) { return apply(op<"silu">(), {v}); });
 }
 
 Tensor gelu_tanh(const Tensor& x) {

@@ -104,7 +104,7 @@ void set_grains(std::string_view op, Loops& loops) {
     return std::ranges::find(names, op) != names.end();
   };
   const bool is_erf = is_among({"erf", "gelu", "gelu_backward"});
-  if (is_erf || is_among({"exp", "expm1", "log", "log1p", "log2", "sigmoid", "softplus"}) ||
+  if (is_erf || is_among({"exp", "expm1", "log", "log1p", "log2", "sigmoid", "softplus", "silu", "elu"}) ||
       is_among({"sin", "cos", "tan", "asin", "acos", "atan", "atan2"}) ||
       is_among({"sinh", "cosh", "tanh", "asinh", "acosh", "atanh"}) ||
       is_among({"binary_cross_entropy", "binary_cross_entropy_with_logits"})) {
@@ -118,6 +118,7 @@ void set_grains(std::string_view op, Loops& loops) {
   // These call the C library for each element.
   if (is_erf) loops.float64_grain = kLeastGrain;
   if (is_among({"pow", "log10"})) loops.float32_grain = loops.float64_grain = loops.int64_grain = kLeastGrain;
+  if (op == "pow") loops.float32_grain = kGrain / 16;
 }
 
 // The loop that serves a call, and the dtypes that it takes. Here the output is operand 0, and the inputs follow.

@@ -144,6 +144,41 @@ HWY_INLINE V atan2(V y, V x) {
   return HWY_LIKELY(AllTrue(DFromV<V>(), valid)) ? angle : repaired_pairs(y, x, angle, valid, std::atan2);
 }
 
+// For floats, exp(y log x) in doubles has digits to spare.
+template <class V>
+HWY_INLINE V power(V base, V exponent) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (kIsFloat<V>) {
+    const DFromV<V> d;
+    const Half<DFromV<V>> half;
+    const Repartition<double, DFromV<V>> wide;
+    const V largest = splat(base, Limits<V>::max());
+    const auto is_whole = Eq(Trunc(exponent), exponent);
+    const auto is_usual = And(And(Le(Abs(base), largest), Le(Abs(exponent), largest)),
+                              Or(Gt(base, Zero(d)), And(Lt(base, Zero(d)), is_whole)));
+    const V x = IfThenElse(is_usual, Abs(base), splat(base, 1));
+    const V y = IfThenElseZero(is_usual, exponent);
+    const auto raised = [&](auto a, auto b) REEL_LAMBDA {
+      const auto logarithm = Mul(PromoteTo(wide, b), Log(wide, PromoteTo(wide, a)));
+      return DemoteTo(half, Exp(wide, Min(Max(logarithm, Set(wide, -110)), Set(wide, 90))));
+    };
+    const V size = IfThenElseZero(is_usual, Combine(d, raised(UpperHalf(half, x), UpperHalf(half, y)),
+                                                    raised(LowerHalf(half, x), LowerHalf(half, y))));
+    const V halved = Mul(exponent, splat(base, 0.5));
+    const V result = IfThenElse(AndNot(Eq(Trunc(halved), halved), is_whole), CopySign(size, base), size);
+    const auto valid = Or(And(is_usual, Lt(size, largest)), And(is_zero(base), Gt(exponent, Zero(d))));
+    return HWY_LIKELY(AllTrue(d, valid)) ? result : IfThenElse(valid, result, pow(base, exponent));
+  }
+#endif
+  return pow(base, exponent);
+}
+
+template <class V>
+HWY_INLINE V elu(V x, V alpha) {
+  const auto positive = Gt(x, splat(x, 0));
+  return IfThenElse(positive, x, Mul(alpha, expm1(IfThenZeroElse(positive, x))));
+}
+
 // Exact at powers of two, which have no bits outside the exponent.
 template <class V>
 HWY_INLINE V log2(V x) {
@@ -225,7 +260,7 @@ void fill(Table& table) {
       REEL_BINARY("sub", Sub(x, y)),
       REEL_BINARY("mul", Mul(x, y)),
       REEL_BINARY("div", Div(x, y)),
-      REEL_BINARY("pow", pow(x, y)),
+      REEL_BINARY("pow", power(x, y)),
       REEL_BINARY("maximum", maximum(x, y)),
       REEL_BINARY("minimum", minimum(x, y)),
       loops<3>("clamp", [](auto x, auto low, auto high) REEL_LAMBDA { return clamp(x, low, high); }),
@@ -265,6 +300,8 @@ void fill(Table& table) {
       REEL_UNARY("relu", relu(x)),
       REEL_BINARY("relu_backward", IfThenZeroElse(Le(y, splat(y, 0)), x)),
       REEL_BINARY("leaky_relu", IfThenElse(Gt(x, splat(x, 0)), x, Mul(x, y))),
+      REEL_BINARY("elu", elu(x, y)),
+      REEL_UNARY("silu", Mul(x, sigmoid(x))),
       REEL_UNARY("sigmoid", sigmoid(x)),
       REEL_BINARY("sigmoid_backward", Mul(x, Mul(y, Sub(splat(y, 1), y)))),
       REEL_UNARY("tanh", tanh(x)),

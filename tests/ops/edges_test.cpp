@@ -81,6 +81,30 @@ TEST(Edges, LogarithmsOfPowersAreExact) {
   EXPECT_TRUE(identical(log10(tensor({1, 10, 1000, 1000000})), tensor({0.0, 1.0, 3.0, 6.0})));
 }
 
+TEST(Edges, PowersAreWithinOneUlpAndExactWherePossible) {
+  // Results run from below the denormals to past the largest float. Whole exponents meet negative bases.
+  std::vector<float> bases = {0.0F, -0.0F, 1, -1, 10, -2, 1e-42F, std::nextafter(1.0F, 2.0F), INFINITY, -INFINITY, NAN};
+  std::vector<float> exponents = {0, 1, -1, 2, 3, -3, 0.5F, 127, 128, -149, 3e8F, 16777215, INFINITY, -INFINITY, NAN};
+  for (int i = -60; i <= 60; ++i) {
+    bases.push_back(std::pow(1.37F, static_cast<float>(i)) * (i % 3 == 0 ? -1.0F : 1.0F));
+    exponents.push_back(static_cast<float>(i) * (i % 2 == 0 ? 0.5F : 0.173F));
+  }
+  const Tensor powers = pow(tensor(bases).unsqueeze(1), tensor(exponents)).to(Device()).contiguous();
+  const float* found = powers.data<float>();
+  for (const double base : bases) {
+    for (const double exponent : exponents) {
+      const auto wanted = static_cast<float>(std::pow(base, exponent));
+      const float got = *found++;
+      const bool is_close = std::isfinite(wanted) && std::abs(got - wanted) <= std::abs(wanted) * 0x1p-23F;
+      const bool is_exact = wanted == std::pow(base, exponent);
+      EXPECT_TRUE(std::isnan(wanted)
+                      ? std::isnan(got)
+                      : std::signbit(got) == std::signbit(wanted) && (got == wanted || (is_close && !is_exact)))
+          << base << " ^ " << exponent << " gives " << got << ", not " << wanted;
+    }
+  }
+}
+
 TEST(OpEdges, CopiesShareNoMemory) {
   const Tensor x = ones({1, 1, 1}, {.device = test_device()});
   for (const Tensor& copy : {flip(x, 0), roll(x, 1, 0), tile(x, {1}), tile(x, {2}), repeat_interleave(x, 1, 0),
