@@ -100,15 +100,16 @@ const auto& folds() {
 template <Fold Kind, class T>
 T fold_few(const T* x, std::int64_t count) {
   T total = x[0];
-  for (std::int64_t i = 1; i < count; ++i) {
-    if constexpr (Kind == Fold::sum) {
-      total = combine<Kind>(total, x[i]);
-    } else {
-      if (std::isnan(x[i])) [[unlikely]]
-        return x[i];
+  if constexpr (Kind != Fold::sum && std::floating_point<T>) {
+    T sum = x[0];  // shows a NaN more cheaply than a test of each
+    for (std::int64_t i = 1; i < count; ++i) {
+      sum += x[i];
       total = Kind == Fold::max ? std::max(total, x[i]) : std::min(total, x[i]);
     }
+    if (!std::isnan(sum)) [[likely]]
+      return total;
   }
+  for (std::int64_t i = 1; i < count; ++i) total = combine<Kind>(total, x[i]);
   return total;
 }
 

@@ -65,6 +65,10 @@ void copy_ends(std::byte* to, const std::byte* from, std::size_t bytes) {
 }
 
 void take_flat(const Slices slices, std::byte* out, std::size_t bytes, std::int64_t begin, std::int64_t end) {
+  if (bytes == 4) {  // as for single floats, which a test of the size for each would slow
+    for (std::int64_t i = begin; i < end; ++i) std::memcpy(out + i * 4, slices[i], 4);
+    return;
+  }
   // The processor takes some lines to see that a long slice is being read, and so is told early.
   const std::size_t ahead = bytes >= 1024 ? 512 : 0;
   for (std::int64_t i = begin; i < end; ++i) {
@@ -180,6 +184,10 @@ void nonzero(const KernelCall& call) {
     }
     count += found;
     if (count > wanted) continue;
+    if (rank == 1) {
+      row = std::copy_n(hits, found, row);
+      continue;
+    }
     for (std::int64_t i = 0; i < found; ++i, row += rank) {
       std::uint64_t rest = hits[i];
       for (int axis = rank - 1; axis > 0; --axis) {

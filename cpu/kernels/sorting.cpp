@@ -166,7 +166,8 @@ template <class IsBefore>
 void bisect(std::int64_t length, std::int64_t* places, std::int64_t count, const IsBefore& is_before) {
   for (; length > 0; length = length > 1 ? length - length / 2 : 0) {
     const std::int64_t step = std::max<std::int64_t>(length / 2, 1);
-    for (std::int64_t i = 0; i < count; ++i) places[i] += step * (is_before(places[i] + step - 1, i) ? 1 : 0);
+#pragma GCC unroll 4
+    for (std::int64_t i = 0; i < count; ++i) places[i] += step & -std::int64_t{is_before(places[i] + step - 1, i)};
   }
 }
 
@@ -184,8 +185,11 @@ void search(const KernelCall& call) {
     Buffer buffer;
     Buffer one;
     const T* wanted = needles.read<T>(first, count, buffer);
-    const auto start = [&](std::int64_t i) { return per_row == 0 ? 0 : (first + i) / per_row * length; };
-    for (std::int64_t i = 0; i < count; ++i) places[i] = start(i);
+    const auto add_starts = [&](std::int64_t row_length) {
+      for (std::int64_t i = 0; per_row != 0 && i < count; ++i) places[i] += (first + i) / per_row * row_length;
+    };
+    std::fill_n(places, count, 0);
+    add_starts(length);
     if (flat == nullptr || std::any_of(wanted, wanted + count, [](T value) { return std::isnan(value); })) {
       bisect(length, places, count, [&](std::int64_t at, std::int64_t i) {
         const Key met = key_of(flat != nullptr ? flat[at] : *haystack.read<T>(at, 1, one));
@@ -196,7 +200,7 @@ void search(const KernelCall& call) {
     } else {
       bisect(length, places, count, [=](std::int64_t at, std::int64_t i) { return flat[at] < wanted[i]; });
     }
-    for (std::int64_t i = 0; i < count; ++i) places[i] -= start(i);
+    add_starts(-length);
   });
 }
 

@@ -144,7 +144,30 @@ HWY_INLINE V atan2(V y, V x) {
   return HWY_LIKELY(AllTrue(DFromV<V>(), valid)) ? angle : repaired_pairs(y, x, angle, valid, std::atan2);
 }
 
-// For floats, exp(y log x) in doubles has digits to spare.
+// (mantissa * 2^scale)^y in doubles, to 31 bits, for a mantissa within a factor of sqrt(2) of 1. Both series are
+// Taylor's.
+template <class V>
+HWY_INLINE V wide_power(V mantissa, V scale, V y) {
+  const DFromV<V> d;
+  const V one = Set(d, 1);
+  const V s = Div(Sub(mantissa, one), Add(mantissa, one));
+  const V square = Mul(s, s);
+  V series = Set(d, 2 * std::numbers::log2e / 13);
+#pragma GCC unroll 6
+  for (int odd = 11; odd > 0; odd -= 2) series = MulAdd(series, square, Set(d, 2 * std::numbers::log2e / odd));
+  const V logarithm = Min(Max(Mul(y, MulAdd(s, series, scale)), Set(d, -160)), Set(d, 129));
+
+  // Adding `rounder` leaves the nearest whole number, plus the exponent's bias, in the low bits.
+  const V rounder = Set(d, 0x1.8p52 + 1023);
+  const V shifted = Add(logarithm, rounder);
+  const V rest = Mul(Sub(logarithm, Sub(shifted, rounder)), Set(d, std::numbers::ln2));
+  constexpr double kFactorials[] = {1, 1, 2, 6, 24, 120, 720, 5040, 40320};
+  series = Set(d, 1 / kFactorials[8]);
+#pragma GCC unroll 8
+  for (int i = 7; i >= 0; --i) series = MulAdd(series, rest, Set(d, 1 / kFactorials[i]));
+  return Mul(series, BitCast(d, ShiftLeft<52>(BitCast(RebindToUnsigned<DFromV<V>>(), shifted))));
+}
+
 template <class V>
 HWY_INLINE V power(V base, V exponent) {
 #if HWY_TARGET != HWY_SCALAR
@@ -152,18 +175,21 @@ HWY_INLINE V power(V base, V exponent) {
     const DFromV<V> d;
     const Half<DFromV<V>> half;
     const Repartition<double, DFromV<V>> wide;
+    const RebindToSigned<DFromV<V>> words;
     const V largest = splat(base, Limits<V>::max());
     const auto is_whole = Eq(Trunc(exponent), exponent);
-    const auto is_usual = And(And(Le(Abs(base), largest), Le(Abs(exponent), largest)),
-                              Or(Gt(base, Zero(d)), And(Lt(base, Zero(d)), is_whole)));
-    const V x = IfThenElse(is_usual, Abs(base), splat(base, 1));
+    const auto is_normal = And(Ge(Abs(base), splat(base, Limits<V>::min())), Le(Abs(base), largest));
+    const auto is_usual = And(And(is_normal, Le(Abs(exponent), largest)), Or(Gt(base, Zero(d)), is_whole));
+    const auto bits = BitCast(words, IfThenElse(is_usual, Abs(base), splat(base, 1)));
+    const auto twos = ShiftRight<23>(Sub(bits, BitCast(words, splat(base, std::numbers::sqrt2 / 2))));
+    const V mantissa = BitCast(d, Sub(bits, ShiftLeft<23>(twos)));
+    const V scale = ConvertTo(d, twos);
     const V y = IfThenElseZero(is_usual, exponent);
-    const auto raised = [&](auto a, auto b) REEL_LAMBDA {
-      const auto logarithm = Mul(PromoteTo(wide, b), Log(wide, PromoteTo(wide, a)));
-      return DemoteTo(half, Exp(wide, Min(Max(logarithm, Set(wide, -110)), Set(wide, 90))));
-    };
-    const V size = IfThenElseZero(is_usual, Combine(d, raised(UpperHalf(half, x), UpperHalf(half, y)),
-                                                    raised(LowerHalf(half, x), LowerHalf(half, y))));
+    const auto raised = [&](auto... parts)
+                            REEL_LAMBDA { return DemoteTo(half, wide_power(PromoteTo(wide, parts)...)); };
+    const auto upper = raised(UpperHalf(half, mantissa), UpperHalf(half, scale), UpperHalf(half, y));
+    const auto lower = raised(LowerHalf(half, mantissa), LowerHalf(half, scale), LowerHalf(half, y));
+    const V size = IfThenElseZero(is_usual, Combine(d, upper, lower));
     const V halved = Mul(exponent, splat(base, 0.5));
     const V result = IfThenElse(AndNot(Eq(Trunc(halved), halved), is_whole), CopySign(size, base), size);
     const auto valid = Or(And(is_usual, Lt(size, largest)), And(is_zero(base), Gt(exponent, Zero(d))));

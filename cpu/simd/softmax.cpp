@@ -8,6 +8,7 @@
 #define HWY_TARGET_INCLUDE "reel/cpu/simd/softmax.cpp"
 #include <hwy/foreach_target.h>
 #include <reel/cpu/simd/math-inl.h>
+#include <reel/cpu/simd/tiles-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::simd::HWY_NAMESPACE {
@@ -31,15 +32,22 @@ HWY_INLINE T row_maximum(const T* row, std::int64_t columns) {
   return max_of_lanes(Max(even, odd));
 }
 
+// Calls `visit(first, count)` for whole fours of columns if it can, which move in vectors. They may overlap.
+template <class Visit>
+HWY_INLINE void in_fours(std::int64_t columns, const Visit& visit) {
+  if (columns < 4) return visit(0, columns);
+  for (std::int64_t first = 0; first < columns; first += 4) visit(std::min(first, columns - 4), 4);
+}
+
 // Up to kNarrowRows rows, transposed so that each lane works on a row of its own.
 template <class T>
 struct NarrowTile {
   HWY_INLINE NarrowTile(const T* x, std::int64_t rows, std::int64_t width) : columns(width) {
-    for (std::int64_t column = 0; column < columns; ++column) {
-#pragma GCC unroll 4
-      for (std::int64_t row = 0; row < rows; ++row) cells[column][row] = x[row * columns + column];
-      for (std::int64_t row = rows; row % kLanes<T> != 0; ++row) cells[column][row] = 0;
-    }
+    for (std::int64_t column = 0; column < columns && rows % kLanes<T> != 0; ++column)
+      Store(Zero(Tag<T>()), Tag<T>(), cells[column] + rows / kLanes<T> * kLanes<T>);
+    in_fours(columns, [&](std::int64_t first, std::int64_t count) REEL_LAMBDA {
+      transpose<false>(x + first, columns, rows, count, &cells[0][0] + first * kNarrowRows, kNarrowRows);
+    });
   }
 
   // Leaves exp(x - maximum) in the cells of a vector of rows, and returns their sums.
@@ -82,10 +90,9 @@ void narrow_softmax(const T* x, std::int64_t all_rows, std::int64_t columns, T* 
       for (std::int64_t column = 0; column < columns; ++column)
         Store(Mul(Load(d, tile.cells[column] + row), scale), d, tile.cells[column] + row);
     }
-    for (std::int64_t column = 0; column < columns; ++column) {
-#pragma GCC unroll 4
-      for (std::int64_t row = 0; row < rows; ++row) out[row * columns + column] = tile.cells[column][row];
-    }
+    in_fours(columns, [&](std::int64_t first, std::int64_t count) REEL_LAMBDA {
+      transpose<false>(&tile.cells[0][0] + first * kNarrowRows, kNarrowRows, count, rows, out + first, columns);
+    });
   }
 }
 
