@@ -91,6 +91,7 @@ void narrow_softmax(const T* x, std::int64_t all_rows, std::int64_t columns, T* 
         Store(Mul(Load(d, tile.cells[column] + row), scale), d, tile.cells[column] + row);
     }
     in_fours(columns, [&](std::int64_t first, std::int64_t count) REEL_LAMBDA {
+      // NOLINTNEXTLINE(readability-suspicious-call-argument): the tile's rows are the output's columns
       transpose<false>(&tile.cells[0][0] + first * kNarrowRows, kNarrowRows, count, rows, out + first, columns);
     });
   }
