@@ -1,5 +1,6 @@
 #include <reel/cpu/backend.h>
 
+#include <reel/core/internal/host_alignment.h>
 #include <reel/core/internal/log.h>
 #include <reel/core/threads.h>
 #include <reel/cpu/blas.h>
@@ -34,7 +35,7 @@ class HostBackend final : public Backend {
     constexpr std::size_t kHugePage = std::size_t{2} << 20;
     const bool huge = bytes >= 2 * kHugePage;
     void* memory = nullptr;
-    if (posix_memalign(&memory, huge ? kHugePage : 64, bytes) != 0) return nullptr;
+    if (posix_memalign(&memory, huge ? kHugePage : detail::host_alignment(bytes), bytes) != 0) return nullptr;
 #ifdef MADV_HUGEPAGE
     if (huge) madvise(memory, bytes, MADV_HUGEPAGE);  // far fewer page faults and TLB misses; only a hint
 #endif

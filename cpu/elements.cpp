@@ -15,6 +15,17 @@ std::int64_t width_of(DType dtype) { return static_cast<std::int64_t>(size_of(dt
 constexpr std::int64_t kCopiedBytes = 8 * kGrain;  // read and written
 constexpr std::int64_t kClearedBytes = 8 * kGrain;
 
+void stream_run(std::byte* out, DType to, const std::byte* in, DType from, std::int64_t stride, std::int64_t length) {
+  if (to == from && stride == 1) return simd::arrays().stream(out, in, length * width_of(to));
+  const Converter convert = converter(to, from);
+  Buffer buffer;
+  for (std::int64_t first = 0, count = 0; first < length; first += count) {
+    count = std::min(kStreamedChunk - (first == 0 ? misalignment(out, width_of(to)) : 0), length - first);
+    convert(buffer.bytes, 1, in + first * stride * width_of(from), stride, count);
+    simd::arrays().stream(out + first * width_of(to), buffer.bytes, count * width_of(to));
+  }
+}
+
 }  // namespace
 
 Ints axis_range(int first, int end) {
@@ -102,7 +113,15 @@ void copy_into(const Tensor& whole, const Shape& shape, const Strides& strides, 
   const DType from = source.dtype();
   std::byte* target = address_of(whole) + offset * width_of(to);
   const std::byte* first = address_of(source);
+  const bool streams = is_streamed(whole) && numel(shape) > whole.numel() / 16 && walk.strides[0][0] == 1 &&
+                       walk.sizes[0] >= kChunk && (walk.strides[0][1] <= 1 || walk.strides[1][1] != 1);
   const auto copy_range = [&](std::int64_t begin, std::int64_t end) {
+    if (streams) {
+      walk.for_each_run(begin, end - begin, [&](Steps at, std::int64_t length) {
+        stream_run(target + at[0] * width_of(to), to, first + at[1] * width_of(from), from, walk.strides[0][1], length);
+      });
+      return simd::arrays().end_streams();
+    }
     walk.for_each_plane(
         begin, end - begin, [&](Steps at, std::int64_t /*done*/, std::int64_t rows, std::int64_t length) {
           convert_plane(to, from,

@@ -4,6 +4,7 @@
 #include <reel/core/tensor.h>
 #include <reel/cpu/walk.h>
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -16,6 +17,18 @@ inline constexpr std::int64_t kChunk = 512;
 struct alignas(64) Buffer {
   std::byte bytes[kChunk * sizeof(double)];
 };
+
+/// How many elements of its cache line lie before this one.
+inline std::int64_t misalignment(const std::byte* element, std::int64_t width) {
+  const auto bytes = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(element) % 64);
+  return bytes >> std::countr_zero(static_cast<std::uint64_t>(width));
+}
+
+/// Whether a result is so large that it would leave the caches before it is used. Writing it past them spares reading
+/// the memory that it replaces.
+inline bool is_streamed(const Tensor& result) { return result.numel() * size_of(result.dtype()) >= 32U << 20; }
+/// So few elements at a time that the processor reads the next while it writes these.
+inline constexpr std::int64_t kStreamedChunk = 128;
 
 inline std::byte* address_of(const Tensor& x) {
   const detail::TensorImpl& self = x.impl();

@@ -39,8 +39,14 @@ Matrix<T> from(Matrix<T> matrix, std::int64_t row, std::int64_t column) {
 
 template <class T>
 Product<T> part(const Product<T>& p, std::int64_t row, std::int64_t rows, std::int64_t column, std::int64_t columns) {
-  return {std::min(rows, p.m - row), std::min(columns, p.n - column), p.k,    from(p.a, row, 0), from(p.b, 0, column),
-          from(p.c, row, column),    from(p.bias, row, column),       p.relu, p.accumulate};
+  Product<T> piece = p;
+  piece.m = std::min(rows, p.m - row);
+  piece.n = std::min(columns, p.n - column);
+  piece.a = from(p.a, row, 0);
+  piece.b = from(p.b, 0, column);
+  piece.c = from(p.c, row, column);
+  piece.bias = from(p.bias, row, column);
+  return piece;
 }
 
 template <class T>

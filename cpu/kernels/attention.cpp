@@ -32,8 +32,9 @@ Matrix<T> transposed(const Matrix<T>& matrix) {
 template <class T>
 class Head {
  public:
-  Head(const KernelCall& call, std::int64_t number, T* scratch)
+  Head(const KernelCall& call, std::int64_t number, T* scratch, const Head* next = nullptr)
       : call_(call),
+        next_(next),
         sample_(number / call.input(0).size(2)),
         head_(number % call.input(0).size(2)),
         queries_(call.input(0).size(1)),
@@ -46,7 +47,8 @@ class Head {
   void forward() const {
     for (std::int64_t first = 0; first < queries_; first += kBlockQueries) {
       const simd::ScoreBlock<T> block = weigh(first);
-      multiply({block.queries, value_width_, block.keys, transposed(by_key(weights_)), input(2), output(0, first)});
+      multiply({block.queries, value_width_, block.keys, transposed(by_key(weights_)), input(2), output(0, first)},
+               first, {&call_.input(2), &call_.outputs[0]});
     }
   }
 
@@ -60,17 +62,31 @@ class Head {
          first -= kBlockQueries) {
       const simd::ScoreBlock<T> block = weigh(first);
       const Matrix<const T> grad = input(4, first);
-      multiply({block.keys, block.queries, value_width_, input(2), transposed(grad), {spare_, {kBlockQueries}, {1}}});
+      multiply({block.keys, block.queries, value_width_, input(2), transposed(grad), {spare_, {kBlockQueries}, {1}}}, first, {&call_.input(2), &call_.input(4)});
       simd::routines<T>().attention_weights_backward(block, spare_);
-      multiply({block.queries, width_, block.keys, transposed(by_key(spare_)), input(1), output(0, first)});
+      multiply({block.queries, width_, block.keys, transposed(by_key(spare_)), input(1), output(0, first)}, first, {&call_.outputs[0]});
       const bool adds = first + block.queries < queries_;
-      multiply({block.keys, width_, block.queries, by_key(spare_), input(0, first), output(1), {}, false, adds});
-      multiply({block.keys, value_width_, block.queries, by_key(weights_), grad, output(2), {}, false, adds});
+      multiply({block.keys, width_, block.queries, by_key(spare_), input(0, first), output(1), {}, false, adds}, first, {&call_.outputs[1]});
+      multiply({block.keys, value_width_, block.queries, by_key(weights_), grad, output(2), {}, false, adds}, first, {&call_.outputs[2]});
     }
   }
 
  private:
-  static void multiply(const simd::Product<T>& product) { simd::routines<T>().multiply(product); }
+  // Meanwhile it fetches a block of the next head's rows in some tensors, which lie too far apart for the processor to
+  // foresee.
+  void multiply(simd::Product<T> product, std::int64_t first, std::initializer_list<const Tensor*> tensors) const {
+    simd::Stretches<T> wanted[simd::kMostWanted];
+    std::size_t count = 0;
+    for (const Tensor* x : tensors) {
+      const Dim* sizes = x->shape().begin();
+      if (next_ == nullptr || first >= sizes[1].code() || x->strides().begin()[3] != 1) continue;
+      const Matrix<const T> rows = next_->rows_of<const T>(*x, first);
+      wanted[count++] = {rows.data, std::min(kBlockQueries, sizes[1].code() - first), sizes[3].code(), rows.rows.stride};
+    }
+    product.wanted = {wanted, count};
+    simd::routines<T>().multiply(product);
+  }
+
   static Matrix<const T> by_key(const T* block) { return {block, {kBlockQueries}, {1}}; }
 
   // This head's [length, features], from a position on.
@@ -91,7 +107,7 @@ class Head {
     const bool causal = call_.attrs[1].flag();
     const std::int64_t queries = std::min(kBlockQueries, queries_ - first);
     const std::int64_t keys = keys_seen(first + queries);
-    multiply({keys, queries, width_, input(1), transposed(input(0, first)), {weights_, {kBlockQueries}, {1}}});
+    multiply({keys, queries, width_, input(1), transposed(input(0, first)), {weights_, {kBlockQueries}, {1}}}, first, {&call_.input(0), &call_.input(1)});
     const Tensor& mask = call_.input(3);
     if (mask.defined()) {
       const std::int64_t* strides = mask.strides().begin();
@@ -111,6 +127,7 @@ class Head {
   }
 
   const KernelCall& call_;
+  const Head* next_;
   std::int64_t sample_;
   std::int64_t head_;
   std::int64_t queries_;
@@ -129,8 +146,11 @@ void for_each_head(const KernelCall& call) {
   const FlushDenormals flush;
   parallel_for(shares, ceil_div(kProductGrain, 2 * work + 1), [&](std::int64_t begin, std::int64_t end) {
     T* scratch = static_cast<T*>(call.scratch) + begin * 2 * block_size(call);
-    for (std::int64_t head = begin * heads / shares; head < end * heads / shares; ++head)
-      (Head<T>(call, head, scratch).*Pass)();
+    const std::int64_t stop = end * heads / shares;
+    for (std::int64_t head = begin * heads / shares; head < stop; ++head) {
+      const Head<T> next(call, head + 1, scratch);
+      (Head<T>(call, head, scratch, head + 1 < stop ? &next : nullptr).*Pass)();
+    }
   });
 }
 

@@ -3,128 +3,25 @@
 #include <reel/core/threads.h>
 #include <reel/cpu/float_mode.h>
 #include <reel/cpu/gemm.h>
+#include <reel/cpu/kernels/convolution_plan.h>
 #include <reel/cpu/kernels/kernels.h>
+#include <reel/cpu/simd/arrays.h>
 
 #include <algorithm>
 #include <optional>
+#include <span>
 
 namespace reel::cpu {
 namespace {
 
-simd::Window window_along(int axis, const Shape& x, const Shape& weight, Attrs attrs) {
-  simd::Window window{x[axis], 0, weight[axis], along(attrs[0], axis), along(attrs[1], axis), along(attrs[2], axis)};
-  window.output = (window.input + 2 * window.padding - (window.size - 1) * window.dilation - 1) / window.stride + 1;
-  return window;
+using Plan = ConvolutionPlan;
+
+template <class T>
+void copy_padded(const Plan& plan, const T* image, T* padded) {
+  plan.for_each_row(0, [&](std::int64_t from, std::int64_t to, std::int64_t length) {
+    simd::arrays().copy(padded + to, image + from, length * sizeof(T));
+  });
 }
-
-// The sizes of one convolution, and how it divides its scratch space.
-struct Plan {
-  Plan(const Shape& x, const Shape& weight, Attrs attrs)
-      : Plan(window_along(2, x, weight, attrs), window_along(3, x, weight, attrs), x[0], x[1], weight[0],
-             attrs[3].integer()) {}
-
-  Plan(const simd::Window& rows, const simd::Window& columns, std::int64_t count, std::int64_t in, std::int64_t out,
-       std::int64_t parts)
-      : down(rows),
-        across(columns),
-        images(count),
-        channels(in),
-        filters(out),
-        groups(parts),
-        group_channels(channels / groups),
-        group_filters(filters / groups),
-        taps(down.size * across.size * group_channels),
-        pixels(down.output * across.output),
-        row_size(Dim(across.input + 2 * across.padding) * channels),
-        image_size(Dim(down.input + 2 * down.padding) * row_size) {}
-
-  // With a stride of 1, the input's gradient is the convolution of the output's with the filters turned round. That has
-  // longer sums and no overlapping writes, but more pixels if the output is smaller than the input.
-  std::optional<Plan> turned() const {
-    const auto turn = [](const simd::Window& w) {
-      return simd::Window{w.output, w.input, w.size, 1, (w.size - 1) * w.dilation - w.padding, w.dilation};
-    };
-    if (down.stride != 1 || across.stride != 1 || turn(down).padding < 0 || turn(across).padding < 0 ||
-        3 * down.input * across.input > 4 * pixels)
-      return std::nullopt;
-    return Plan(turn(down), turn(across), images, filters, channels, groups);
-  }
-
-  // A small weight's gradient is too little for threads to share, so they sum over stretches of pixels instead. Two
-  // threads do that with a larger one too, since each already holds half of the images. The sizes fix how many
-  // stretches there are, and so the bits.
-  std::int64_t stretches() const {
-    const std::int64_t most = images * pixels / 1024;
-    if (groups != 1 || most < 2 || taps * filters > 65536) return 0;
-    return has_small_weight() && most >= 4 ? std::min<std::int64_t>(most, 16) / 4 * 4 : 2;
-  }
-
-  bool has_small_weight() const { return taps * filters <= 4096; }
-  bool is_depthwise() const { return groups > 1 && group_channels == 1 && group_filters == 1; }
-  bool is_padded() const { return down.padding != 0 || across.padding != 0; }
-  // The taps that lie side by side in the image: a row of the window, or else one cell's channels.
-  std::int64_t run() const {
-    return std::max<std::int64_t>(group_channels, 1) * (groups == 1 && across.dilation == 1 ? across.size : 1);
-  }
-  std::int64_t table_size() const { return ceil_div(images * pixels + taps, 8) * 8; }
-  std::int64_t padded_size() const { return is_padded() ? Dim(images) * image_size : Dim(0); }
-
-  std::size_t scratch(DType dtype, std::int64_t extra = 0) const {
-    return table_size() * sizeof(std::int64_t) + (Dim(padded_size()) + extra) * size_of(dtype);
-  }
-
-  // Writes the table of pixels, followed by the table of taps.
-  const std::int64_t* write_tables(void* scratch) const {
-    auto* entry = static_cast<std::int64_t*>(scratch);
-    for (std::int64_t image = 0; image < images; ++image) {
-      for (std::int64_t y = 0; y < down.output; ++y) {
-        const std::int64_t first = image * image_size + y * down.stride * row_size;
-        const std::int64_t step = across.stride * channels;
-        const std::int64_t count = across.output;
-        for (std::int64_t x = 0; x < count; ++x) *entry++ = first + x * step;
-      }
-    }
-    for (std::int64_t y = 0; y < down.size; ++y) {
-      for (std::int64_t x = 0; x < across.size; ++x) {
-        for (std::int64_t c = 0; c < group_channels; ++c)
-          *entry++ = y * down.dilation * row_size + x * across.dilation * channels + c;
-      }
-    }
-    return static_cast<const std::int64_t*>(scratch);
-  }
-
-  simd::ChannelPatches patches(const std::int64_t* tables, std::int64_t first, std::int64_t count) const {
-    return {tables + first, count, tables + images * pixels, taps, channels, channels};
-  }
-
-  template <class T>
-  T* padded(void* scratch) const {
-    return reinterpret_cast<T*>(static_cast<std::int64_t*>(scratch) + table_size());
-  }
-
-  // Calls `visit(offset, offset with padding, length)` for each row of an image.
-  template <class Visit>
-  void for_each_row(std::int64_t image, const Visit& visit) const {
-    const std::int64_t length = across.input * channels;
-    for (std::int64_t y = 0; y < down.input; ++y) {
-      visit((image * down.input + y) * length,
-            image * image_size + (y + down.padding) * row_size + across.padding * channels, length);
-    }
-  }
-
-  simd::Window down;
-  simd::Window across;
-  std::int64_t images;
-  std::int64_t channels;
-  std::int64_t filters;
-  std::int64_t groups;
-  std::int64_t group_channels;
-  std::int64_t group_filters;
-  std::int64_t taps;        // of one filter
-  std::int64_t pixels;      // of one output image
-  std::int64_t row_size;    // in elements, with padding
-  std::int64_t image_size;  // likewise
-};
 
 template <class T>
 const T* with_padding(const Plan& plan, const Tensor& x, void* scratch) {
@@ -134,39 +31,87 @@ const T* with_padding(const Plan& plan, const Tensor& x, void* scratch) {
   parallel_for(plan.images, grain_for(plan.image_size), [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t image = begin; image < end; ++image) {
       std::fill_n(padded + image * plan.image_size, plan.image_size, 0);
-      plan.for_each_row(image, [&](std::int64_t from, std::int64_t to, std::int64_t length) {
-        std::copy_n(source + from, length, padded + to);
-      });
+      copy_padded(plan, source + image * plan.unpadded_size(), padded + image * plan.image_size);
     }
   });
   return padded;
 }
 
-Plan forward_plan(const Call& call) { return {call.input(0).shape(), call.input(1).shape(), call.attrs}; }
+// Some images that are worked on together.
+template <class T>
+struct Batch {
+  std::int64_t share;
+  bool is_first;  // of its share
+  const T* padded;
+  std::int64_t first_pixel;
+  std::int64_t pixels;
+  std::span<const simd::Stretches<T>> next;  // what the batch after it will read
+};
+
+// Deals the batches into `shares`, and those among threads. `grad` may be null.
+template <class T, class Visit>
+void for_each_batch(const Plan& plan, std::int64_t shares, const T* x, const T* grad, void* scratch,
+                    const Visit& visit) {
+  const std::int64_t work = plan.images * plan.pixels * plan.taps * plan.filters / shares;
+  const auto start = [&](std::int64_t share) { return plan.images * share / shares; };
+  parallel_for(shares, ceil_div(kProductGrain, work), [&](std::int64_t begin, std::int64_t end) {
+    T* const room = plan.padded<T>(scratch) + (plan.is_padded() ? begin * plan.batch * plan.image_size : 0);
+    if (plan.is_padded()) std::fill_n(room, plan.batch * plan.image_size, 0);
+    for (std::int64_t share = begin; share < end; ++share) {
+      for (std::int64_t image = start(share), count = 0; image < start(share + 1); image += count) {
+        const std::int64_t left = start(share + 1) - image;
+        count = ceil_div(left, ceil_div(left, plan.batch));
+        const T* const source = x + image * plan.unpadded_size();
+        for (std::int64_t i = 0; i < count && plan.is_padded(); ++i)
+          copy_padded(plan, source + i * plan.unpadded_size(), room + i * plan.image_size);
+
+        const std::int64_t coming = std::min(count, start(end) - image - count);
+        const auto rows_after = [&](const T* all, std::int64_t rows, std::int64_t length) {
+          return simd::Stretches<T>{all + (image + count) * rows * length, coming * rows, length, length};
+        };
+        simd::Stretches<T> next[2] = {rows_after(x, plan.down.input, plan.across.input * plan.channels)};
+        if (grad != nullptr) next[1] = rows_after(grad, plan.down.output, plan.across.output * plan.filters);
+        visit(Batch<T>{share, image == start(share), plan.is_padded() ? room : source, image * plan.pixels,
+                       count * plan.pixels, {next, grad != nullptr ? 2U : 1U}});
+      }
+    }
+  });
+}
+
+Plan forward_plan(const Call& call) { return Plan(call.input(0).shape(), call.input(1).shape(), call.attrs).in_batches(); }
 Plan input_plan(const Call& call) { return {call.attrs[4].shape(), call.input(1).shape(), call.attrs}; }
-Plan weight_plan(const Call& call) { return {call.input(1).shape(), call.attrs[4].shape(), call.attrs}; }
+Plan weight_plan(const Call& call) { return Plan(call.input(1).shape(), call.attrs[4].shape(), call.attrs).in_batches(); }
 
 // The weight has a row for each tap. The bias may be null.
 template <class T>
 void convolve(const Plan& plan, const KernelCall& call, const T* weight, const T* bias, bool relu) {
   const std::int64_t* pixels = plan.write_tables(call.scratch);
   const std::int64_t rows = plan.images * plan.pixels;
-  const T* x = with_padding<T>(plan, call.input(0), call.scratch);
   T* out = data_of<T>(call.outputs[0]);
-  const auto product = [&](std::int64_t first, std::int64_t count, std::int64_t group) {
+  const auto product = [&](const T* x, std::int64_t first, std::int64_t count, std::int64_t group) {
     const std::int64_t filter = group * plan.group_filters;
     return simd::Product<T>{.m = count,
                             .n = plan.group_filters,
                             .k = plan.taps,
-                            .a = {x + group * plan.group_channels, {.table = pixels + first}, {.table = pixels + rows}},
+                            .a = {x + group * plan.group_channels, {.table = pixels + first}, {.table = plan.taps_in(pixels)}},
                             .b = {weight + filter, {plan.filters}, {1}},
                             .c = {out + first * plan.filters + filter, {plan.filters}, {1}},
                             .bias = {bias != nullptr ? bias + filter : nullptr, {0}, {1}},
                             .relu = relu};
   };
   const FlushDenormals flush;
+  if (plan.has_batches()) {
+    for_each_batch<T>(plan, plan.shares(), data_of<T>(call.input(0)), nullptr, call.scratch, [&](const Batch<T>& batch) {
+      simd::Product<T> part = product(batch.padded, 0, batch.pixels, 0);
+      part.c.data += batch.first_pixel * plan.filters;
+      part.wanted = batch.next;
+      simd::routines<T>().multiply(part);
+    });
+    return;
+  }
+  const T* x = with_padding<T>(plan, call.input(0), call.scratch);
   if (plan.groups == 1) {
-    gemm(product(0, rows, 0));
+    gemm(product(x, 0, rows, 0));
     return;
   }
   // Groups share cache lines, so all take their turn on a band of pixels before the next band.
@@ -181,7 +126,7 @@ void convolve(const Plan& plan, const KernelCall& call, const T* weight, const T
         continue;
       }
       for (std::int64_t group = 0; group < plan.groups; ++group)
-        simd::routines<T>().multiply(product(first, count, group));
+        simd::routines<T>().multiply(product(x, first, count, group));
     }
   });
 }
@@ -193,8 +138,29 @@ void forward(const KernelCall& call) {
 }
 
 template <class T>
+void weight_gradient_in_batches(const Plan& plan, const KernelCall& call) {
+  const std::int64_t* pixels = plan.write_tables(call.scratch);
+  const T* grad = data_of<T>(call.input(0));
+  const std::int64_t size = plan.taps * plan.filters;
+  T* sums = plan.padded<T>(call.scratch) + plan.padded_size();
+  const FlushDenormals flush;
+  for_each_batch<T>(plan, plan.stretches(), data_of<T>(call.input(1)), grad, call.scratch, [&](const Batch<T>& batch) {
+    gemm<T>({.m = plan.taps,
+             .n = plan.filters,
+             .k = batch.pixels,
+             .a = {batch.padded, {.table = plan.taps_in(pixels), .run = plan.run()}, {.table = pixels}},
+             .b = {grad + batch.first_pixel * plan.filters, {plan.filters}, {1}},
+             .c = {sums + batch.share * size, {plan.filters}, {1}},
+             .accumulate = !batch.is_first,
+             .wanted = batch.next});
+  });
+  simd::routines<T>().fold_rows(simd::Fold::sum, sums, plan.stretches(), size, size, data_of<T>(call.outputs[0]));
+}
+
+template <class T>
 void weight_gradient(const KernelCall& call) {
   const Plan plan = weight_plan(call);
+  if (plan.has_batches()) return weight_gradient_in_batches<T>(plan, call);
   const std::int64_t* pixels = plan.write_tables(call.scratch);
   const std::int64_t rows = plan.images * plan.pixels;
   const T* x = with_padding<T>(plan, call.input(1), call.scratch);

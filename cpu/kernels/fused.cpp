@@ -4,7 +4,7 @@
 #include <reel/cpu/convert.h>
 #include <reel/cpu/kernels/kernels.h>
 
-#include <optional>
+#include <memory>
 
 namespace reel::cpu {
 namespace {
@@ -17,13 +17,15 @@ using detail::kMostFusedSteps;
 template <class T>
 class Operand {
  public:
+  Operand() {}  // NOLINT(modernize-use-equals-default): it leaves the union alone
+
   void open(const Tensor& x, const Tensor& leader) {
     if (x.dtype() == dtype_of<T>() && runs_in_step(x.impl(), leader.impl())) {
       flat_ = data_of<T>(x);
     } else if (x.numel() == 1) {
       single_ = &x;
     } else {
-      elements_.emplace(x, leader.shape(), detail::memory_order(leader.impl()));
+      elements_ = std::construct_at(&room_, x, leader.shape(), detail::memory_order(leader.impl()));
     }
   }
 
@@ -41,7 +43,7 @@ class Operand {
 
   T* direct(std::int64_t first, std::int64_t count) const {
     if (flat_ != nullptr) return flat_ + first;
-    return elements_ ? static_cast<T*>(elements_->direct(first, count, dtype_of<T>())) : nullptr;
+    return elements_ != nullptr ? static_cast<T*>(elements_->direct(first, count, dtype_of<T>())) : nullptr;
   }
 
   void write(const T* values, std::int64_t first, std::int64_t count) const {
@@ -57,7 +59,10 @@ class Operand {
  private:
   T* flat_ = nullptr;
   const Tensor* single_ = nullptr;
-  std::optional<Elements> elements_;
+  const Elements* elements_ = nullptr;
+  union {
+    Elements room_;  // an optional would be cleared, which takes longer than a small chain
+  };
 };
 
 template <class T>

@@ -207,7 +207,27 @@ class Reducer : Reduction {
     return total;
   }
 
+  // For rows that fit a block, and lie flat and evenly apart.
+  bool reduce_rows_in_place(std::int64_t begin, std::int64_t end) const {
+    if constexpr (std::is_floating_point_v<T>) {
+      const Walk<1>& walk = input_.walk();
+      const T* x = input_.first_if<T>();
+      if (x == nullptr || length <= kShortRow || length > kBlockLength || walk.strides[0][0] != 1 ||
+          (walk.rank > 1 && (walk.rank > 2 || walk.sizes[0] != length)))
+        return false;
+      const std::int64_t stride = walk.rank == 1 ? length : walk.strides[1][0];
+      T totals[kChunk];
+      for (; begin < end; begin += kChunk) {
+        const std::int64_t count = std::min(kChunk, end - begin);
+        folds<T>().fold_each(Kind, terms_ == Terms::squared, {x + begin * stride, count, length, stride}, totals);
+        finish(totals, begin, count);
+      }
+    }
+    return std::is_floating_point_v<T>;
+  }
+
   void reduce_rows(std::int64_t begin, std::int64_t end) const {
+    if (reduce_rows_in_place(begin, end)) return;
     // Rows that fit a block are read together, unless that would copy what can be used in place.
     const bool lies_in_rows = flat_ != nullptr && input_.walk().rank > 1 && input_.walk().sizes[0] > kShortRow;
     if (length > 0 && length <= kBlockLength && !lies_in_rows) {

@@ -46,7 +46,11 @@ void softmax(const KernelCall& call) {
 void check_classes(const char* prefix, const Tensor& target, std::int64_t classes) {
   const auto* labels = data_of<std::int64_t>(target);
   const std::int64_t count = target.numel();
-  for (std::int64_t i = 0; i < count; ++i) {
+  std::int64_t signs = 0;  // negative if any label is too small or too large
+#pragma omp simd reduction(| : signs)
+  for (std::int64_t i = 0; i < count; ++i)
+    signs |= labels[i] | static_cast<std::int64_t>(classes - 1 - static_cast<std::uint64_t>(labels[i]));
+  for (std::int64_t i = 0; signs < 0 && i < count; ++i) {
     if (labels[i] < 0 || labels[i] >= classes) {
       fail<IndexError>(prefix, "class ", labels[i], " of sample ", +i, " is out of range for ", classes,
                        " classes, which are 0 to ", classes - 1);
@@ -122,6 +126,10 @@ void cross_entropy_backward(const KernelCall& call) {
 }
 
 void check_probabilities(const KernelCall& call) {
+  if (const Tensor& x = call.input(0); x.dtype() == float32 && x.impl().dense) {
+    const float* values = data_of<float>(x);
+    if (std::none_of(values, values + x.numel(), [](float value) { return value < 0 || value > 1; })) return;
+  }
   const Elements elements(call.input(0));
   Buffer buffer;
   for (std::int64_t first = 0; first < call.input(0).numel(); first += kChunk) {

@@ -188,9 +188,15 @@ void search(const KernelCall& call) {
     const auto add_starts = [&](std::int64_t row_length) {
       for (std::int64_t i = 0; per_row != 0 && i < count; ++i) places[i] += (first + i) / per_row * row_length;
     };
+    const bool by_keys = flat == nullptr || std::any_of(wanted, wanted + count, [](T value) { return std::isnan(value); });
+    if constexpr (std::is_same_v<T, float>) {
+      // In a short row, comparing with every element is quicker than halving.
+      if (!by_keys && per_row == 0 && length <= 8 * simd::routines<T>().lanes)
+        return simd::arrays().count_below({flat, flat + length}, {wanted, wanted + count}, right, places);
+    }
     std::fill_n(places, count, 0);
     add_starts(length);
-    if (flat == nullptr || std::any_of(wanted, wanted + count, [](T value) { return std::isnan(value); })) {
+    if (by_keys) {
       bisect(length, places, count, [&](std::int64_t at, std::int64_t i) {
         const Key met = key_of(flat != nullptr ? flat[at] : *haystack.read<T>(at, 1, one));
         return right ? met <= key_of(wanted[i]) : met < key_of(wanted[i]);

@@ -5,6 +5,7 @@
 #include <reel/cpu/simd/routines.h>
 
 #include <cstdint>
+#include <span>
 #include <tuple>
 #include <vector>
 
@@ -48,6 +49,9 @@ using Rank = void (*)(const T* keys, std::int64_t count, T* places);
 
 struct ArrayRoutines {
   void (*copy)(void* to, const void* from, std::int64_t bytes);
+  /// A copy that writes past the caches. Other threads may not see it before `end_streams`.
+  void (*stream)(void* to, const void* from, std::int64_t bytes);
+  void (*end_streams)();
   /// For elements of 1, 2, 4 and 8 bytes.
   void (*move[4])(const Plane& plane);
   /// By the dtype made and the dtype read. Null where a plain loop is as good.
@@ -63,6 +67,8 @@ struct ArrayRoutines {
   void (*fold_rows)(Fold kind, const std::int64_t* x, std::int64_t rows, std::int64_t stride, std::int64_t columns,
                     std::int64_t* out);
   std::tuple<Rank<std::int32_t>, Rank<std::int64_t>> rank;
+  /// How many of a few keys are less than each value, or with `or_equal` no greater.
+  void (*count_below)(std::span<const float> keys, std::span<const float> values, bool or_equal, std::int64_t* out);
 
   /// Blocks of Philox from number `first` on, each as two words. `count` is a multiple of 16.
   void (*philox)(std::uint64_t seed, std::uint64_t draw, std::uint64_t first, std::int64_t count, std::uint64_t* words);

@@ -2,6 +2,7 @@
 #include <reel/cpu/simd/routines.h>
 #include <reel/cpu/simd/targets.h>
 
+#include <algorithm>
 #include <limits>
 
 #undef HWY_TARGET_INCLUDE
@@ -42,27 +43,68 @@ struct Chain {
   Vector<T> nans;
 };
 
-template <Fold Kind, class T>
-T fold_as(const T* x, std::int64_t count) {
+constexpr int kChains = 4;  // enough to hide the latency of an addition
+
+// How many elements lie between the last whole vector's boundary and `x`. A load across two cache lines takes twice as
+// long, which matters only with wide vectors.
+template <class T>
+HWY_INLINE std::int64_t misalignment(const T* x) {
+  if constexpr (kLanes<T> * sizeof(T) < 32) return 0;
+  return static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(x) / sizeof(T) % kLanes<T>);
+}
+
+// Aligning the loads only rotates the lanes of the chains. Those are added up by halves, which gives the same bits for
+// any rotation, and so at any address.
+template <bool Squares, class T>
+HWY_INLINE T sum_of(const T* x, std::int64_t count) {
   const Tag<T> d;
-  constexpr std::int64_t kChains = 4;  // enough to hide the latency of an addition
-  const Vector<T> neutral = Kind == Fold::sum ? Zero(d) : Set(d, x[0]);
-  Chain<Kind, T> chains[kChains];
-#pragma GCC unroll 4
-  for (Chain<Kind, T>& chain : chains) chain.start(neutral);
-  std::int64_t i = 0;
-  for (; i + kChains * kLanes<T> <= count; i += kChains * kLanes<T>) {
-#pragma GCC unroll 4
-    for (int c = 0; c < kChains; ++c) chains[c].add(LoadU(d, x + i + c * kLanes<T>));
+  const auto term = [](Vector<T> value) REEL_LAMBDA { return Squares ? Mul(value, value) : value; };
+  Vector<T> chains[kChains] = {Zero(d), Zero(d), Zero(d), Zero(d)};
+  if constexpr (kLanes<T> * sizeof(T) >= 32) {
+    if (const std::int64_t before = misalignment(x); before != 0 && count >= kChains * kLanes<T>) {
+      chains[kChains - 1] = Add(Zero(d), term(MaskedLoad(Not(FirstN(d, before)), d, x - before)));
+      x += kLanes<T> - before;
+      count -= kLanes<T> - before;
+    }
   }
-  chains[0].add(chains[1].result());
-  chains[2].add(chains[3].result());
-  chains[0].add(chains[2].result());
-  for (; i < count; i += kLanes<T>) chains[0].add(IfThenElse(FirstN(d, count - i), load(x + i, count - i), neutral));
-  const Vector<T> all = chains[0].total;
-  if constexpr (Kind == Fold::sum) return GetLane(SumOfLanes(d, all));
-  if (!AllFalse(d, MaskFromVec(chains[0].nans))) return std::numeric_limits<T>::quiet_NaN();
-  return Kind == Fold::max ? max_of_lanes(all) : min_of_lanes(all);
+  for (; count >= kChains * kLanes<T>; count -= kChains * kLanes<T>, x += kChains * kLanes<T>) {
+#pragma GCC unroll 4
+    for (int c = 0; c < kChains; ++c) chains[c] = Add(chains[c], term(LoadU(d, x + c * kLanes<T>)));
+  }
+#pragma GCC unroll 4
+  for (int c = 0; c < kChains; ++c) {
+    if (count > c * kLanes<T>) chains[c] = Add(chains[c], term(load(x + c * kLanes<T>, count - c * kLanes<T>)));
+  }
+  return GetLane(SumOfLanes(d, Add(Add(chains[0], chains[2]), Add(chains[1], chains[3]))));
+}
+
+// Vectors may overlap. A sum beside each chain shows a NaN more cheaply than a test of each.
+template <Fold Kind, class T>
+HWY_INLINE T extreme_of(const T* x, std::int64_t count) {
+  const Tag<T> d;
+  const auto better = [](Vector<T> a, Vector<T> b) REEL_LAMBDA { return Kind == Fold::max ? Max(a, b) : Min(a, b); };
+  Vector<T> best = count < kLanes<T> ? IfThenElse(FirstN(d, count), load(x, count), Set(d, x[0])) : LoadU(d, x);
+  Vector<T> sum = best;
+  const auto meet = [&](Vector<T> a, Vector<T> b) REEL_LAMBDA {
+    best = better(best, better(a, b));
+    sum = Add(sum, Add(a, b));
+  };
+  if (count > kLanes<T>) {
+    const std::int64_t last = count - kLanes<T>;
+    std::int64_t i = kLanes<T> - misalignment(x);
+    for (; i + 3 * kLanes<T> < last; i += 4 * kLanes<T>) {
+      const Vector<T> v[] = {LoadU(d, x + i), LoadU(d, x + i + kLanes<T>), LoadU(d, x + i + 2 * kLanes<T>),
+                             LoadU(d, x + i + 3 * kLanes<T>)};
+      best = better(best, better(better(v[0], v[1]), better(v[2], v[3])));
+      sum = Add(sum, Add(Add(v[0], v[1]), Add(v[2], v[3])));
+    }
+    for (; i < count; i += 2 * kLanes<T>)
+      meet(LoadU(d, x + std::min(i, last)), LoadU(d, x + std::min(i + kLanes<T>, last)));
+  }
+  // Infinities of both signs give a NaN too.
+  if (HWY_UNLIKELY(!AllFalse(d, IsNaN(sum))) && std::any_of(x, x + count, [](T value) { return std::isnan(value); }))
+    return std::numeric_limits<T>::quiet_NaN();
+  return Kind == Fold::max ? max_of_lanes(best) : min_of_lanes(best);
 }
 
 // Folds `Width` vectors of columns, of which the last may be short.
@@ -96,8 +138,20 @@ void fold_rows_as(const T* x, std::int64_t rows, std::int64_t stride, std::int64
 
 template <class T>
 T fold(Fold kind, const T* x, std::int64_t count) {
-  if (kind == Fold::sum) return fold_as<Fold::sum>(x, count);
-  return kind == Fold::max ? fold_as<Fold::max>(x, count) : fold_as<Fold::min>(x, count);
+  if (kind == Fold::sum) return sum_of<false>(x, count);
+  return kind == Fold::max ? extreme_of<Fold::max>(x, count) : extreme_of<Fold::min>(x, count);
+}
+
+template <class T>
+void fold_each(Fold kind, bool squares, const Stretches<T>& rows, T* out) {
+  const auto each = [&](const auto& folded) REEL_LAMBDA {
+    const T* x = rows.first;
+    for (std::int64_t i = 0; i < rows.count; ++i, x += rows.stride) out[i] = folded(x);
+  };
+  if (squares) return each([&](const T* x) REEL_LAMBDA { return sum_of<true>(x, rows.length); });
+  if (kind == Fold::sum) return each([&](const T* x) REEL_LAMBDA { return sum_of<false>(x, rows.length); });
+  if (kind == Fold::max) return each([&](const T* x) REEL_LAMBDA { return extreme_of<Fold::max>(x, rows.length); });
+  each([&](const T* x) REEL_LAMBDA { return extreme_of<Fold::min>(x, rows.length); });
 }
 
 template <class T>
@@ -110,6 +164,8 @@ void fold_rows(Fold kind, const T* x, std::int64_t rows, std::int64_t stride, st
 void fill(Table& table) {
   table.float32.fold = fold<float>;
   table.float64.fold = fold<double>;
+  table.float32.fold_each = fold_each<float>;
+  table.float64.fold_each = fold_each<double>;
   table.float32.fold_rows = fold_rows<float>;
   table.float64.fold_rows = fold_rows<double>;
 }

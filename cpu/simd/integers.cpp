@@ -115,6 +115,28 @@ void rank(const T* keys, std::int64_t count, T* places) {
   }
 }
 
+template <bool OrEqual>
+void count_below_as(std::span<const float> keys, std::span<const float> values, std::int64_t* out) {
+  const Tag<float> d;
+  const Tag<std::int32_t> words;
+  for_each_vector<float>(std::ssize(values), [&](std::int64_t first, std::int64_t length) REEL_LAMBDA {
+    const Vector<float> own = load(values.data() + first, length);
+    auto below = Zero(words);
+#pragma GCC unroll 4
+    for (const float key : keys) {
+      const auto is_below = OrEqual ? Le(Set(d, key), own) : Lt(Set(d, key), own);
+      below = Sub(below, VecFromMask(words, RebindMask(words, is_below)));
+    }
+    HWY_ALIGN std::int32_t counts[kLanes<float>];
+    Store(below, words, counts);
+    std::copy_n(counts, length, out + first);
+  });
+}
+
+void count_below(std::span<const float> keys, std::span<const float> values, bool or_equal, std::int64_t* out) {
+  (or_equal ? count_below_as<true> : count_below_as<false>)(keys, values, out);
+}
+
 void fill(ArrayRoutines& table) {
   for (const DType dtype : {uint8, int8}) add_arithmetic<std::uint8_t>(table.typed, dtype);
   add_arithmetic<std::uint32_t>(table.typed, int32);
@@ -127,6 +149,7 @@ void fill(ArrayRoutines& table) {
   for (const DType dtype : {int64, float64}) table.typed.push_back({"where", dtype, dtype, choose<std::uint64_t>});
   table.fold = fold;
   table.fold_rows = fold_rows;
+  table.count_below = count_below;
   table.rank = {rank<std::int32_t>, rank<std::int64_t>};
 }
 

@@ -9,6 +9,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "reel/cpu/simd/moves.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <reel/cpu/simd/vectors-inl.h>
 
@@ -50,16 +51,22 @@ void move_rows(const Plane& p) {
   move_by_vectors<Step>(CappedTag<T, 16 / sizeof(T)>(), p);
 }
 
+#if HWY_TARGET != HWY_SCALAR
+// For rows longer than a vector. The last one starts an element early, so as not to read past the end.
 template <class T>
-void move_every_other(const Plane& p) {
-  const std::int64_t columns = p.columns;
+void move_every_other(const Plane& plane) {
+  const Plane p = plane;
+  const Tag<T> d;
+  const std::int64_t last = p.columns - kLanes<T>;
   for (std::int64_t row = 0; row < p.rows; ++row) {
     T* to = static_cast<T*>(p.to) + row * p.to_row;
     const T* from = static_cast<const T*>(p.from) + row * p.from_row;
-#pragma omp simd
-    for (std::int64_t i = 0; i < columns; ++i) to[i] = from[2 * i];
+    for (std::int64_t i = 0; i < last; i += kLanes<T>)
+      StoreU(ConcatEven(d, LoadU(d, from + 2 * i + kLanes<T>), LoadU(d, from + 2 * i)), d, to + i);
+    StoreU(ConcatOdd(d, LoadU(d, from + 2 * last - 1 + kLanes<T>), LoadU(d, from + 2 * last - 1)), d, to + last);
   }
 }
+#endif
 
 template <class T>
 void move_elements(const Plane& plane) {
@@ -116,7 +123,9 @@ void move(const Plane& p) {
     if (p.from_column == 0) return move_rows<0, T>(p);
     if constexpr (sizeof(T) >= 4) {
       if (p.from_column == -1) return move_rows<-1, T>(p);
-      if (p.from_column == 2 && p.columns > 2 * kLanes<T>) return move_every_other<T>(p);
+#if HWY_TARGET != HWY_SCALAR
+      if (p.from_column == 2 && p.columns > kLanes<T>) return move_every_other<T>(p);
+#endif
     }
   }
   // Tiles that stay in the first-level cache, whichever way each side runs.
@@ -140,6 +149,19 @@ void copy(void* to, const void* from, std::int64_t bytes) {
   } else {
     move_rows<1, std::uint8_t>({to, from, 1, bytes, 0, 1, 0, 1});
   }
+}
+
+// Only whole cache lines go past the caches, since a part of one would cost as much as all of it.
+void stream(void* to, const void* from, std::int64_t bytes) {
+  constexpr std::int64_t kLine = 64;
+  const Tag<std::uint8_t> d;
+  auto* out = static_cast<std::uint8_t*>(to);
+  const auto* in = static_cast<const std::uint8_t*>(from);
+  std::int64_t i = std::min(static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(to) % kLine), bytes);
+  if (i > 0) std::memcpy(out, in, i);
+  for (const std::int64_t end = bytes - (bytes - i) % kLine; i < end; i += kLanes<std::uint8_t>)
+    Stream(LoadU(d, in + i), d, out + i);
+  if (i < bytes) std::memcpy(out + i, in + i, bytes - i);
 }
 
 template <class To, class From>
@@ -172,6 +194,8 @@ void truncate_floats(void* to, const void* from, std::int64_t count) {
 
 void fill(ArrayRoutines& table) {
   table.copy = copy;
+  table.stream = stream;
+  table.end_streams = hwy::FlushStream;
   table.move[0] = move<std::uint8_t>;
   table.move[1] = move<std::uint16_t>;
   table.move[2] = move<std::uint32_t>;

@@ -44,7 +44,8 @@ constexpr std::int64_t padded(std::int64_t columns) {
 // About how often the tiles of a product advance their lookaheads.
 template <class T>
 constexpr std::int64_t turns_in(std::int64_t m, std::int64_t n, std::int64_t k) {
-  return ceil_div(m, kUsualHeight) * std::max<std::int64_t>(n / kUsualColumns<T>, 1) * ceil_div(k, kStepsPerTurn);
+  const int height = tile_height(static_cast<int>(std::min<std::int64_t>(ceil_div(n, kLanes<T>), kUsualWidth)));
+  return ceil_div(m, height) * std::max<std::int64_t>(n / kUsualColumns<T>, 1) * ceil_div(k, kStepsPerTurn);
 }
 
 // A block of `b`, as whole panels of the usual width and then the rest.
@@ -334,17 +335,8 @@ HWY_INLINE void multiply_tiny(const Product<T>& p) {
   }
 }
 
-// With `b` packed and `a` at hand, the lookaheads are free for what the caller wants.
 template <class T>
-HWY_NOINLINE void multiply_and_fetch(const Product<T>& p) {
-  Lookahead wanted[kMostWanted];
-  for (std::size_t i = 0; i < p.wanted.size(); ++i) wanted[i] = {p.wanted[i], turns_in<T>(p.m, p.n, p.k)};
-  Multiplication<T> multiplication(p, {wanted, p.wanted.size()});
-  run_with_room<kNearBytes>(multiplication);
-}
-
-template <class T>
-void multiply(const Product<T>& p) {
+HWY_NOINLINE void multiply_in_blocks(const Product<T>& p, std::span<Lookahead> wanted = {}) {
   constexpr std::int64_t kMostBytes = kBlockBytes + bytes_of<T>(kDepth * kLanes<T>);
   // Beside a copy of `a`: a narrow block if there is one band, and otherwise half of the usual size.
   constexpr std::int64_t kSpare = kMostBytes - bytes_of<T>(kTransposedDepth * kLanes<T>);
@@ -352,6 +344,23 @@ void multiply(const Product<T>& p) {
                     bytes_of<T>(place_in_copy(kFewRows<T>, kTransposedDepth)) <=
                 kSpare);
   static_assert(kBlockBytes / 2 + bytes_of<T>(place_in_copy(kBandRows + kUsualHeight, kTransposedDepth)) <= kSpare);
+  Multiplication<T> multiplication(p, wanted);
+  if (bytes_of<T>(multiplication.room()) <= kNearBytes) {
+    run_with_room<kNearBytes>(multiplication);
+  } else {
+    run_with_room<kMostBytes>(multiplication);
+  }
+}
+
+template <class T>
+HWY_NOINLINE void multiply_and_fetch(const Product<T>& p) {
+  Lookahead wanted[kMostWanted];
+  for (std::size_t i = 0; i < p.wanted.size(); ++i) wanted[i] = {p.wanted[i], turns_in<T>(p.m, p.n, p.k)};
+  multiply_in_blocks(p, {wanted, p.wanted.size()});
+}
+
+template <class T>
+void multiply(const Product<T>& p) {
   if (p.m == 0 || p.n == 0) return;
   if (p.n <= kLanes<T> && p.m <= tile_height(1) && p.k <= kTinyDepth && p.a.columns.table == nullptr &&
       has_flat_rows(p)) {
@@ -359,12 +368,7 @@ void multiply(const Product<T>& p) {
     return;
   }
   if (!p.wanted.empty()) return multiply_and_fetch(p);
-  Multiplication<T> multiplication(p);
-  if (bytes_of<T>(multiplication.room()) <= kNearBytes) {
-    run_with_room<kNearBytes>(multiplication);
-  } else {
-    run_with_room<kMostBytes>(multiplication);
-  }
+  multiply_in_blocks(p);
 }
 
 template <class T>

@@ -19,11 +19,14 @@ namespace reel::cpu::simd::HWY_NAMESPACE {
 inline constexpr int kUsualWidth = kManyRegisters ? 4 : 2;  // in vectors
 inline constexpr int kUsualHeight = 6;
 constexpr int tile_height(int width) {
-  if (width == 1) return 8;
+  if (width == 1 || (width == 2 && kManyRegisters)) return 8;
   return width == 3 && !kManyRegisters ? 4 : kUsualHeight;
 }
 template <class T>
 inline constexpr std::int64_t kUsualColumns = kUsualWidth * kLanes<T>;
+
+/// Some processors run a vector of 512 bits as two of 256, and on the others half a vector is no slower.
+inline constexpr bool kHalvesAreQuicker = kLanes<float> == 16;
 
 /// How many steps along k a tile takes between two turns of its lookaheads.
 inline constexpr std::int64_t kStepsPerTurn = 128;
@@ -57,12 +60,14 @@ struct Band {
   bool rectified = false;
 };
 
-template <int Height, int Width, class T>
+/// With `Halved`, the last of the `Width` vectors has half the lanes.
+template <int Height, int Width, bool Halved, class T>
 class Sums {
  public:
   HWY_INLINE explicit Sums(std::int64_t columns)
-      : last_(Width > 1 ? columns - kLanes<T> : 0), length_(Width > 1 ? kLanes<T> : columns) {
-    for_each([&](int i, int v) REEL_LAMBDA { sums_[i][v] = Zero(Tag<T>()); });
+      : last_(Width > 1 ? columns - kLastLanes : 0), length_(Width > 1 ? kLastLanes : columns) {
+    for_each([](auto& sum, int /*row*/, std::int64_t /*place*/)
+                 REEL_LAMBDA { sum = Zero(DFromV<std::remove_reference_t<decltype(sum)>>()); });
   }
 
   template <bool Copies>
@@ -81,14 +86,21 @@ class Sums {
       for (std::int64_t step = first; step < stop; ++step, b += b_stride) {
         Vector<T> right[Width];
 #pragma GCC unroll 4
-        for (int v = 0; v < Width; ++v) right[v] = LoadU(d, b + place(v));
+        for (int v = 0; v < Width - 1; ++v) right[v] = LoadU(d, b + v * kLanes<T>);
+        const Last last_right = LoadU(LastTag(), b + last_);
 #pragma GCC unroll 8
         for (int i = 0; i < Height; ++i) {
           const Vector<T> left = Set(d, a[i][offsets[step]]);
 #pragma GCC unroll 4
-          for (int v = 0; v < Width; ++v) sums_[i][v] = MulAdd(left, right[v], sums_[i][v]);
+          for (int v = 0; v < Width - 1; ++v) sums_[i][v] = MulAdd(left, right[v], sums_[i][v]);
+          if constexpr (Halved) {
+            lasts_[i] = MulAdd(LowerHalf(left), last_right, lasts_[i]);
+          } else {
+            lasts_[i] = MulAdd(left, last_right, lasts_[i]);
+          }
         }
         if constexpr (Copies) {
+          right[Width - 1] = last_right;
 #pragma GCC unroll 4
           for (int v = 0; v < Width; ++v, copy += kLanes<T>) Store(right[v], d, copy);
         }
@@ -97,16 +109,10 @@ class Sums {
   }
 
   HWY_INLINE void set(T* const (&c)[Height], std::int64_t column, const T* bias, bool rectified) {
-    if (bias != nullptr) {
-#pragma GCC unroll 4
-      for (int v = 0; v < Width; ++v) {
-        const Vector<T> shift = get(bias + column, v);
-#pragma GCC unroll 8
-        for (int i = 0; i < Height; ++i) sums_[i][v] = Add(sums_[i][v], shift);
-      }
-    }
-    if (rectified) for_each([&](int i, int v) REEL_LAMBDA { sums_[i][v] = relu(sums_[i][v]); });
-    for_each([&](int i, int v) REEL_LAMBDA { store(sums_[i][v], c[i] + column + place(v), length_); });
+    if (bias != nullptr)
+      for_each([&](auto& sum, int /*row*/, std::int64_t place) REEL_LAMBDA { add_to(sum, bias + column + place); });
+    if (rectified) for_each([](auto& sum, int /*row*/, std::int64_t /*place*/) REEL_LAMBDA { sum = relu(sum); });
+    for_each([&](auto sum, int row, std::int64_t place) REEL_LAMBDA { put(sum, c[row] + column + place); });
   }
 
   /// A row at a time, since the rows of a `c` with a table may overlap.
@@ -114,30 +120,53 @@ class Sums {
 #pragma GCC unroll 8
     for (int i = 0; i < Height; ++i) {
       if (i >= rows) break;
-#pragma GCC unroll 4
-      for (int v = 0; v < Width; ++v) {
-        sums_[i][v] = Add(sums_[i][v], get(c[i] + column, v));
-        if (bias != nullptr) sums_[i][v] = Add(sums_[i][v], get(bias + column, v));
-        if (rectified) sums_[i][v] = relu(sums_[i][v]);
-      }
-#pragma GCC unroll 4
-      for (int v = 0; v < Width; ++v) store(sums_[i][v], c[i] + column + place(v), length_);
+      for_row(i, [&](auto& sum, int row, std::int64_t place) REEL_LAMBDA {
+        add_to(sum, c[row] + column + place);
+        if (bias != nullptr) add_to(sum, bias + column + place);
+        if (rectified) sum = relu(sum);
+      });
+      for_row(i, [&](auto sum, int row, std::int64_t place) REEL_LAMBDA { put(sum, c[row] + column + place); });
     }
   }
 
  private:
+  static constexpr std::int64_t kLastLanes = kLanes<T> / (Halved ? 2 : 1);
+  using LastTag = CappedTag<T, kLastLanes>;
+  using Last = Vec<LastTag>;
+
   template <class Visit>
-  static HWY_INLINE void for_each(const Visit& visit) {
-#pragma GCC unroll 8
-    for (int i = 0; i < Height; ++i) {
+  HWY_INLINE void for_row(int row, const Visit& visit) {
 #pragma GCC unroll 4
-      for (int v = 0; v < Width; ++v) visit(i, v);
+    for (int v = 0; v < Width - 1; ++v) visit(sums_[row][v], row, v * kLanes<T>);
+    visit(lasts_[row], row, last_);
+  }
+
+  template <class Visit>
+  HWY_INLINE void for_each(const Visit& visit) {
+#pragma GCC unroll 8
+    for (int i = 0; i < Height; ++i) for_row(i, visit);
+  }
+
+  template <class V>
+  HWY_INLINE void add_to(V& sum, const T* from) const {
+    if constexpr (Width == 1) {
+      sum = Add(sum, load(from, length_));
+    } else {
+      sum = Add(sum, LoadU(DFromV<V>(), from));
     }
   }
-  HWY_INLINE std::int64_t place(int v) const { return v + 1 < Width ? v * kLanes<T> : last_; }
-  HWY_INLINE Vector<T> get(const T* row, int v) const { return load(row + place(v), length_); }
 
-  Vector<T> sums_[Height][Width];
+  template <class V>
+  HWY_INLINE void put(V sum, T* to) const {
+    if constexpr (Width == 1) {
+      store(sum, to, length_);
+    } else {
+      StoreU(sum, DFromV<V>(), to);
+    }
+  }
+
+  Vector<T> sums_[Height][std::max(Width - 1, 1)];
+  Last lasts_[Height];
   std::int64_t last_;
   std::int64_t length_;
 };
@@ -159,7 +188,7 @@ HWY_INLINE void locate(T* data, const Axis& axis, std::int64_t row, std::int64_t
 }
 
 /// A few rows of `a` stay in L1 while they meet each panel in turn.
-template <int Height, int Width, bool Copies = false, class T>
+template <int Height, int Width, bool Halved, bool Copies = false, class T>
 HWY_NOINLINE void compute_tiles(const Band<T>& band, const Strip<T>& strip, std::int64_t row, std::int64_t end) {
   constexpr std::int64_t kColumns = Width * kLanes<T>;
   for (; row < end; row += Height) {
@@ -173,7 +202,7 @@ HWY_NOINLINE void compute_tiles(const Band<T>& band, const Strip<T>& strip, std:
 #pragma GCC unroll 8
         for (int i = 0; i < Height; ++i) __builtin_prefetch(c[i] + column, 1);
       }
-      Sums<Height, Width, T> sums(strip.columns);
+      Sums<Height, Width, Halved, T> sums(strip.columns);
       sums.template compute<Copies>(band, a, strip.b + panel * strip.b_next, strip.b_stride,
                                     Copies ? strip.copy + panel * kColumns * band.depth : nullptr);
       if (band.adds) {
@@ -185,27 +214,30 @@ HWY_NOINLINE void compute_tiles(const Band<T>& band, const Strip<T>& strip, std:
   }
 }
 
-template <int Width, class T>
+template <int Width, bool Halved = false, class T>
 HWY_INLINE void compute_rows(const Band<T>& band, const Strip<T>& strip, std::int64_t row, std::int64_t end) {
+  if constexpr (kHalvesAreQuicker && Width > 1 && !Halved) {
+    if (strip.columns <= Width * kLanes<T> - kLanes<T> / 2) return compute_rows<Width, true>(band, strip, row, end);
+  }
   constexpr int kHeight = tile_height(Width);
   if constexpr (kHeight > 4) {
     // 8 rows are quicker as 4 and 4 than as 6 and 2, since 2 rows have too few sums to keep the units busy.
     std::int64_t rest = (end - row) % kHeight;
     if (rest > 4) rest = 0;
     if (kHeight == 6 && (rest == 1 || rest == 2) && end - row > kHeight) rest += kHeight;
-    if (row < end - rest) compute_tiles<kHeight, Width>(band, strip, row, end - rest);
+    if (row < end - rest) compute_tiles<kHeight, Width, Halved>(band, strip, row, end - rest);
     row = end - rest;
   }
   const std::int64_t single = (end - row) % 4 == 1 ? 1 : 0;
-  if (row < end - single) compute_tiles<4, Width>(band, strip, row, end - single);
-  if (single != 0) compute_tiles<1, Width>(band, strip, end - 1, end);
+  if (row < end - single) compute_tiles<4, Width, Halved>(band, strip, row, end - single);
+  if (single != 0) compute_tiles<1, Width, Halved>(band, strip, end - 1, end);
 }
 
 /// With a strip that is to be copied, there must be a tile's worth of rows.
 template <class T>
 void compute_strip(const Band<T>& band, const Strip<T>& strip, std::int64_t rows) {
   if (strip.copy != nullptr) {
-    compute_tiles<kUsualHeight, kUsualWidth, true>(band, strip, 0, kUsualHeight);
+    compute_tiles<kUsualHeight, kUsualWidth, false, true>(band, strip, 0, kUsualHeight);
     Strip<T> copied = strip;
     copied.b = strip.copy;
     copied.b_stride = kUsualColumns<T>;

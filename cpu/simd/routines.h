@@ -65,7 +65,7 @@ struct Product {
   bool relu = false;
   bool accumulate = false;
   const T* packed_b = nullptr;  ///< For `multiply` alone, and not to be cut along `n`: what `pack_b` made of `b`.
-  /// With `packed_b`: what the caller will use next, which is fetched while the arithmetic goes on.
+  /// What the caller will use next. The tiles fetch it while they compute, unless their own operands need that.
   std::span<const Stretches<T>> wanted = {};
 };
 
@@ -206,6 +206,8 @@ template <class T>
 struct Routines {
   /// Folds at least one element. NaN wins a max or a min.
   T (*fold)(Fold kind, const T* x, std::int64_t count);
+  /// The same for each of some rows. With `squares`, it adds up those.
+  void (*fold_each)(Fold kind, bool squares, const Stretches<T>& rows, T* out);
   /// Folds at least one row into one.
   void (*fold_rows)(Fold kind, const T* x, std::int64_t rows, std::int64_t stride, std::int64_t columns, T* out);
 

@@ -64,6 +64,13 @@ struct NarrowTile {
     return sum;
   }
 
+  HWY_INLINE void write(std::int64_t rows, T* out) const {
+    in_fours(columns, [&](std::int64_t first, std::int64_t count) REEL_LAMBDA {
+      // NOLINTNEXTLINE(readability-suspicious-call-argument): the tile's rows are the output's columns
+      transpose<false>(&cells[0][0] + first * kNarrowRows, kNarrowRows, count, rows, out + first, columns);
+    });
+  }
+
   HWY_ALIGN T cells[kNarrow<T>][kNarrowRows];
   std::int64_t columns;
 };
@@ -90,10 +97,7 @@ void narrow_softmax(const T* x, std::int64_t all_rows, std::int64_t columns, T* 
       for (std::int64_t column = 0; column < columns; ++column)
         Store(Mul(Load(d, tile.cells[column] + row), scale), d, tile.cells[column] + row);
     }
-    in_fours(columns, [&](std::int64_t first, std::int64_t count) REEL_LAMBDA {
-      // NOLINTNEXTLINE(readability-suspicious-call-argument): the tile's rows are the output's columns
-      transpose<false>(&tile.cells[0][0] + first * kNarrowRows, kNarrowRows, count, rows, out + first, columns);
-    });
+    tile.write(rows, out);
   }
 }
 
@@ -126,8 +130,30 @@ void softmax_statistics(const T* x, std::int64_t rows, std::int64_t columns, T* 
 }
 
 template <class T>
+void narrow_scaled_exp(const T* x, std::int64_t rows, std::int64_t columns, const T* maxima, const T* scales, T* out) {
+  const Tag<T> d;
+  NarrowTile<T> tile(x, rows, columns);
+  for (std::int64_t row = 0; row < rows; row += kLanes<T>) {
+    const Vector<T> greatest = load(maxima + row, rows - row);
+    const Vector<T> scale = load(scales + row, rows - row);
+    for (std::int64_t column = 0; column < columns; ++column) {
+      T* const cells = tile.cells[column] + row;
+      Store(Mul(exp_of_nonpositive(Sub(Load(d, cells), greatest)), scale), d, cells);
+    }
+  }
+  tile.write(rows, out);
+}
+
+template <class T>
 void scaled_exp(const T* x, std::int64_t rows, std::int64_t columns, const T* maxima, const T* scales, T* out) {
   const Tag<T> d;
+  if (2 * columns <= kLanes<T> && rows >= kLanes<T>) {
+    for (std::int64_t row = 0; row < rows; row += kNarrowRows) {
+      narrow_scaled_exp(x + row * columns, std::min(kNarrowRows, rows - row), columns, maxima + row, scales + row,
+                        out + row * columns);
+    }
+    return;
+  }
   for (std::int64_t row = 0; row < rows; ++row, x += columns, out += columns) {
     const Vector<T> greatest = Set(d, maxima[row]);
     const Vector<T> scale = Set(d, scales[row]);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <span>
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
@@ -58,9 +59,10 @@ bool all_finite(const T* x, std::int64_t count) {
 
 template <int Width, class T>
 HWY_NOINLINE void add_terms(const Terms<T>& terms, std::int64_t rows, const T* panel, bool continues, T* sums,
-                            std::int64_t stride) {
+                            std::int64_t stride, std::span<Lookahead> ahead) {
   const Tag<T> d;
   for (std::int64_t i = 0; i < rows; ++i, sums += stride) {
+    for (Lookahead& each : ahead) each.advance();
     Vector<T> row[Width];
 #pragma GCC unroll 12
     for (int v = 0; v < Width; ++v) row[v] = Zero(d);
@@ -93,6 +95,20 @@ constexpr std::int64_t panel_width(std::int64_t vectors_left) {
   return std::min<std::int64_t>(kWidest, (vectors_left + 1) / 2);
 }
 
+template <class T>
+constexpr bool outgrows_cache(std::int64_t elements) {
+  return elements * sizeof(T) > 512 * 1024;
+}
+
+// The part of `b` that is packed next, once `done` of a tile's columns have met a block.
+template <class T>
+Tile panel_after(const Product<T>& p, const Tile& tile, const Tile& block, std::int64_t done) {
+  constexpr std::int64_t kMost = kWidest * kLanes<T>;
+  if (done < tile.columns) return {block.column, block.columns, tile.column + done, std::min(tile.columns - done, kMost)};
+  const std::int64_t step = block.column + block.columns;
+  return {step, std::min(kDepth, p.k - step), tile.column, std::min(tile.columns, kMost)};
+}
+
 // Adds one block of `a` times its rows of `b` to the sums of a tile of `c`.
 template <class T>
 void add_block(const Product<T>& p, const Tile& tile, const Tile& block, bool continues, T* sums, std::int64_t stride) {
@@ -105,7 +121,14 @@ void add_block(const Product<T>& p, const Tile& tile, const Tile& block, bool co
     pack(p.b, {block.column, block.columns, tile.column + done, columns}, vectors * kLanes<T>, panel);
     if (!all_finite(panel, block.columns * vectors * kLanes<T>))
       std::ranges::fill(terms.present, ~std::uint64_t{0} >> (kDepth - block.columns));
-    kAdders<T>[vectors - 1](terms, tile.rows, panel, continues, sums + done, stride);
+    // The next panel of a large `b` is fetched meanwhile, and so are the next rows of a large `c`.
+    Lookahead ahead[2];
+    std::size_t wanted = 0;
+    if (outgrows_cache<T>(p.k * p.n) && p.b.rows.table == nullptr)
+      ahead[wanted++] = {p.b, panel_after(p, tile, block, done + columns), tile.rows};
+    if (outgrows_cache<T>(p.m * p.n) && sums == p.c.data + p.c.rows[tile.row])
+      ahead[wanted++] = {Stretches<T>{sums + stride + done, tile.rows - 1, columns, stride}, tile.rows - 1};
+    kAdders<T>[vectors - 1](terms, tile.rows, panel, continues, sums + done, stride, {ahead, wanted});
   }
 }
 

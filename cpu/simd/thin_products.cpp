@@ -3,6 +3,8 @@
 #include <reel/cpu/simd/targets.h>
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "reel/cpu/simd/thin_products.cpp"
@@ -15,12 +17,12 @@ namespace {
 
 constexpr std::int64_t kDepth = 512;  // terms in one running sum
 constexpr int kWidth = 4;
-constexpr int kHighest = 3;
+constexpr int kHighest = kManyRegisters ? 6 : 3;
 constexpr std::int64_t kColumns = 16 * kWidth;  // of the dot products that go out together
 
 // The dot products of rows of `a`, `Height` at a time, with kWidth columns of `b`, which stay in L1.
 template <int Height, class T>
-HWY_NOINLINE void dot_tiles(const Product<T>& p, const Tile& block, std::int64_t column, Lookahead& ahead, T* totals) {
+HWY_NOINLINE void dot_tiles(const Product<T>& p, const Tile& block, std::int64_t column, T* totals) {
   const Tag<T> d;
   const T* b[kWidth];
 #pragma GCC unroll 4
@@ -28,33 +30,50 @@ HWY_NOINLINE void dot_tiles(const Product<T>& p, const Tile& block, std::int64_t
   const std::int64_t depth = block.columns;
   const std::int64_t whole = depth - depth % kLanes<T>;
   for (std::int64_t row = block.row, end = row + block.rows; row < end; row += Height) {
-    ahead.advance();
+    // The first tiles each fetch one of the next columns.
+    const std::int64_t next = std::min(column + kWidth + std::min<std::int64_t>((row - block.row) / Height, kWidth - 1), p.n - 1);
+    const T* const wanted = p.b.data + next * p.b.columns.stride + block.column;
     const T* a[Height];
-#pragma GCC unroll 4
+#pragma GCC unroll 6
     for (int i = 0; i < Height; ++i) a[i] = p.a.data + (row + i) * p.a.rows.stride + block.column;
     Vector<T> sums[Height * kWidth];
-#pragma GCC unroll 12
+#pragma GCC unroll 24
     for (Vector<T>& sum : sums) sum = Zero(d);
     const auto add = [&](std::int64_t step, std::int64_t length) REEL_LAMBDA {
-      Vector<T> left[Height];
+      if (Height == kHighest) __builtin_prefetch(wanted + step, 0, 2);
+      // The shorter side stays in registers, beside one vector of the other.
+      constexpr bool kIsHigh = Height > kWidth;
+      constexpr int kHeld = kIsHigh ? kWidth : Height;
+      constexpr int kPassing = kIsHigh ? Height : kWidth;
+      Vector<T> held[kHeld];
 #pragma GCC unroll 4
-      for (int i = 0; i < Height; ++i) left[i] = load(a[i] + step, length);
+      for (int i = 0; i < kHeld; ++i) held[i] = load((kIsHigh ? b[i] : a[i]) + step, length);
+#pragma GCC unroll 6
+      for (int j = 0; j < kPassing; ++j) {
+        const Vector<T> passing = load((kIsHigh ? a[j] : b[j]) + step, length);
 #pragma GCC unroll 4
-      for (int j = 0; j < kWidth; ++j) {
-        const Vector<T> right = load(b[j] + step, length);
-#pragma GCC unroll 4
-        for (int i = 0; i < Height; ++i) sums[i * kWidth + j] = MulAdd(left[i], right, sums[i * kWidth + j]);
+        for (int i = 0; i < kHeld; ++i) {
+          Vector<T>& sum = sums[kIsHigh ? j * kWidth + i : i * kWidth + j];
+          sum = MulAdd(held[i], passing, sum);
+        }
       }
     };
     // The odd end comes first, while no sums take up registers.
     if (whole < depth) add(whole, depth - whole);
 #pragma GCC unroll 2
     for (std::int64_t step = 0; step != whole; step += kLanes<T>) add(step, kLanes<T>);
-#pragma GCC unroll 4
+#pragma GCC unroll 6
     for (int i = 0; i < Height; ++i, totals += kColumns)
       sum_lanes(sums[i * kWidth], sums[i * kWidth + 1], sums[i * kWidth + 2], sums[i * kWidth + 3], totals);
   }
 }
+
+template <class T, int... Less>
+constexpr auto dot_tiles_of(std::integer_sequence<int, Less...> /*heights*/) {
+  return std::array{dot_tiles<Less + 1, T>...};
+}
+template <class T>
+constexpr auto kDotTiles = dot_tiles_of<T>(std::make_integer_sequence<int, kHighest>());
 
 // One block of `a` times a few columns of `b`.
 template <class T>
@@ -64,18 +83,14 @@ void dot_block(const Product<T>& p, const Tile& block, const Tile& tile, T* tota
   const Tile rest{block.row + most.rows, block.rows - most.rows, block.column, block.columns};
   for (std::int64_t j = 0; j < tile.columns; j += kWidth) {
     const std::int64_t column = tile.column + j;
-    Lookahead ahead;
-    if (const std::int64_t next = column + kWidth; next < p.n && tiles >= kWidth)
-      ahead = {p.b, {block.column, block.columns, next, std::min<std::int64_t>(kWidth, p.n - next)}, tiles};
-    if (most.rows > 0) dot_tiles<kHighest>(p, most, column, ahead, totals + j);
-    if (rest.rows == 2) dot_tiles<2>(p, rest, column, ahead, totals + most.rows * kColumns + j);
-    if (rest.rows == 1) dot_tiles<1>(p, rest, column, ahead, totals + most.rows * kColumns + j);
+    if (most.rows > 0) dot_tiles<kHighest>(p, most, column, totals + j);
+    if (rest.rows > 0) kDotTiles<T>[rest.rows - 1](p, rest, column, totals + most.rows * kColumns + j);
   }
 }
 
 template <class T>
 void multiply_by_dots(const Product<T>& p) {
-  constexpr std::int64_t kRows = 24 * kHighest;
+  constexpr std::int64_t kRows = 72;  // whole tiles
   constexpr std::int64_t kLongest = kDepth * kLanes<T>;
   HWY_ALIGN T totals[kRows * kColumns];
   for (std::int64_t row = 0; row < p.m; row += kRows) {

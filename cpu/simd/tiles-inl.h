@@ -215,6 +215,17 @@ HWY_INLINE void add_to_rows(const T* sums, std::int64_t width, const Tile& tile,
   }
 }
 
+/// For rows of at most one vector.
+template <class T>
+HWY_INLINE void set_narrow_rows(const T* sums, std::int64_t width, std::int64_t rows, std::int64_t length, T* c,
+                                std::int64_t stride, const T* bias, bool rectified) {
+  const Vector<T> shift = bias != nullptr ? load(bias, length) : Neg(Zero(Tag<T>()));  // which changes no bit
+  for (std::int64_t i = 0; i < rows; ++i, sums += width, c += stride) {
+    const Vector<T> value = Add(load(sums, length), shift);
+    store(rectified ? relu(value) : value, c, length);
+  }
+}
+
 /// Writes sums, in rows `width` apart, to a tile of a `c` with any strides.
 template <class T>
 HWY_NOINLINE void deliver(const Product<T>& p, const Tile tile, const Delivery how, const T* const sums,
@@ -227,6 +238,11 @@ HWY_NOINLINE void deliver(const Product<T>& p, const Tile tile, const Delivery h
                  [&](std::int64_t done, std::int64_t offset, std::int64_t length) REEL_LAMBDA {
                    if (how.adds && bias.data == nullptr && !rectified) {
                      add_to_rows(sums + done, width, tile, length, c.data + offset, c.rows);
+                     return;
+                   }
+                   if (length <= kLanes<T> && !how.adds && c.rows.table == nullptr) {
+                     set_narrow_rows(sums + done, width, tile.rows, length, c.data + c.rows[tile.row] + offset, c.rows.stride,
+                                     bias.data != nullptr ? bias.data + tile.column + done : nullptr, rectified);
                      return;
                    }
                    for (std::int64_t i = 0; i < tile.rows; ++i) {

@@ -1,6 +1,7 @@
 #include <reel/graph/internal/memory_plan.h>
 
 #include <reel/core/internal/fused.h>
+#include <reel/core/internal/host_alignment.h>
 
 #include <algorithm>
 #include <iterator>
@@ -50,6 +51,10 @@ class Planner {
   explicit Planner(const Program& program)
       : program_(program), usage_(program), owns_range_(program.buffers.size()), is_placed_(program.buffers.size()) {
     plan_.offsets.resize(program.buffers.size());
+    for (const Buffer& buffer : program.buffers) {
+      if (buffer.role == Role::temporary && buffer.device.is_cpu())
+        host_alignment_ = std::max(host_alignment_, reel::detail::host_alignment(buffer.bytes));
+    }
   }
 
   MemoryPlan run() {
@@ -101,9 +106,9 @@ class Planner {
     return -1;
   }
 
-  // A cache line on the CPU, and elsewhere what vendors' libraries ask for.
+  // Off the CPU, the alignment is what vendors' libraries ask for.
   std::size_t room_for(int buffer) const {
-    const std::size_t alignment = program_.buffers[buffer].device.is_cpu() ? 64 : 256;
+    const std::size_t alignment = program_.buffers[buffer].device.is_cpu() ? host_alignment_ : 256;
     return std::max<std::size_t>((program_.buffers[buffer].bytes + alignment - 1) / alignment, 1) * alignment;
   }
 
@@ -120,6 +125,7 @@ class Planner {
   const Program& program_;
   Usage usage_;
   MemoryPlan plan_;
+  std::size_t host_alignment_ = 1;  // that of the largest, since each buffer shifts those after it
   std::vector<FreeRanges> ranges_;
   std::vector<bool> owns_range_;
   std::vector<bool> is_placed_;
