@@ -312,17 +312,37 @@ void run_recorded(const Call& call, Outputs& out, Device device) {
   return !recording || op.gradient != nullptr;
 }
 
+[[gnu::always_inline]] inline bool run_flat_loop(const Call& call, const TensorImpl& result) {
+  const Kernel& kernel = call.op.kernels[static_cast<int>(DeviceType::cpu)];
+  const auto first_of = [](const TensorImpl& x) { return static_cast<float*>(x.storage->handle) + x.offset; };
+  const void* in[detail::kMostFlatInputs];
+  const auto is_flat = [&](int i) {
+    if (i > 0 && i >= call.inputs.size()) return true;
+    const TensorImpl& input = call.input(i).impl();
+    in[i] = first_of(input);
+    return i == 0 || (input.contiguous && input.numel == result.numel);
+  };
+  if (kernel.run != detail::kernel_with_flat_loop || result.dtype != float32 ||
+      result.numel > detail::kLongestFlatLoop || !is_flat(0) || !is_flat(1) || !is_flat(2)) [[unlikely]]
+    return false;
+  (*static_cast<const detail::FlatLoop*>(kernel.context))(first_of(result), in, result.numel);
+  return true;
+}
+
 // Inlined behind so many conditions, it would be taken for rare, and compiled for size.
 [[gnu::noinline, gnu::flatten]] Tensor run_plain(const Call& call, bool recording) {
   const TensorImpl& like = call.input(0).impl();
   auto* const result = new (detail::take_block(sizeof(TensorImpl))) TensorImpl;
-  Outputs out = Tensor(result);
+  Tensor owner(result);
   result->dtype = like.dtype;
   result->numel = like.numel;
   result->shape = like.shape;
   result->strides = like.strides;
   result->storage = detail::allocate_storage(like.numel * (like.dtype == float32 ? 4 : 8), {});
-  call.op.kernels[static_cast<int>(DeviceType::cpu)].run({call, out});
+  const bool is_done = run_flat_loop(call, *result);
+  if (is_done && !recording) return owner;
+  Outputs out = std::move(owner);
+  if (!is_done) call.op.kernels[static_cast<int>(DeviceType::cpu)].run({call, out});
   if (recording) detail::record(call, out);
   return std::move(out[0]);
 }
@@ -416,14 +436,16 @@ bool is_plain_update(const Tensor& target, const Call& call) {
 }
 
 [[gnu::noinline, gnu::flatten]] void update_plain(const Tensor& target, const Call& call) {
-  const Outputs out(target);
-  call.op.kernels[static_cast<int>(DeviceType::cpu)].run({call, out});
+  if (!run_flat_loop(call, target.impl())) {
+    const Outputs out(target);
+    call.op.kernels[static_cast<int>(DeviceType::cpu)].run({call, out});
+  }
   detail::note_write(target.impl().storage);
 }
 
 }  // namespace
 
-Tensor apply(const Op& op, Inputs inputs, Attrs attrs) {
+[[gnu::flatten]] Tensor apply(const Op& op, Inputs inputs, Attrs attrs) {
   const Call call{op, inputs, attrs};
   bool recording = false;
   return is_plain(call, recording) ? run_plain(call, recording) : run_for_one(call);
@@ -435,7 +457,7 @@ Outputs apply_all(const Op& op, Inputs inputs, Attrs attrs) {
   return out;
 }
 
-void apply_into(const Tensor& target, const Op& op, Inputs inputs, Attrs attrs) {
+[[gnu::flatten]] void apply_into(const Tensor& target, const Op& op, Inputs inputs, Attrs attrs) {
   const Call call{op, inputs, attrs};
   if (bool recording = false; is_plain(call, recording) && !recording && is_plain_update(target, call)) {
     update_plain(target, call);

@@ -41,7 +41,7 @@ struct OtherLoops;
 
 /// A pointwise op's loops, which its kernel has for a context.
 struct Loops {
-  simd::Loop float32 = nullptr;
+  simd::Loop float32 = nullptr;  ///< First, as the dispatcher's `FlatLoop`.
   simd::Loop float64 = nullptr;
   simd::Loop int64 = nullptr;          ///< None if integers are computed as floats.
   const OtherLoops* others = nullptr;  ///< For particular dtypes and operands, if there are any.

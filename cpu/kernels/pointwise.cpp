@@ -1,11 +1,13 @@
 // One driver runs every pointwise op: it hands flat arrays of one type to the op's loop.
 #include <reel/core/internal/builtin.h>
 #include <reel/core/internal/geometry.h>
+#include <reel/core/internal/pointwise.h>
 #include <reel/cpu/convert.h>
 #include <reel/cpu/kernels/kernels.h>
 
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <map>
 #include <optional>
 #include <string_view>
@@ -21,9 +23,11 @@ struct OtherLoops {
 
 namespace {
 
-constexpr int kMostInputs = 3;
+constexpr int kMostInputs = detail::kMostFlatInputs;
 constexpr int kOperands = kMostInputs + 1;
 constexpr std::int64_t kLeastGrain = kGrain / 32;
+static_assert(detail::kLongestFlatLoop < 2 * kLeastGrain);
+static_assert(std::is_same_v<simd::Loop, detail::FlatLoop> && offsetof(Loops, float32) == 0);
 
 // Integer ops that have no loop in their own dtype get a plain one on int64. They wrap around, as unsigned arithmetic
 // does.
@@ -401,6 +405,7 @@ void run_pointwise(const KernelCall& call) {
 }
 
 void register_pointwise() {
+  detail::kernel_with_flat_loop = run_pointwise;
   std::map<std::string, simd::Loop> integers = integer_loops();
   std::vector<simd::PointwiseLoops> floating = simd::loaded->pointwise;
   floating.push_back({"log10", log10_loop<float>, log10_loop<double>});
