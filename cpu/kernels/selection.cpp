@@ -69,11 +69,14 @@ void take_flat(const Slices slices, std::byte* out, std::size_t bytes, std::int6
     for (std::int64_t i = begin; i < end; ++i) std::memcpy(out + i * 4, slices[i], 4);
     return;
   }
-  // The processor takes some lines to see that a long slice is being read, and so is told early.
-  const std::size_t ahead = bytes >= 1024 ? 512 : 0;
+  // The processor would be most of the way through a slice of a few pages before it had seen what to fetch.
+  const bool fetches = bytes >= 512 && bytes <= 16384;
   for (std::int64_t i = begin; i < end; ++i) {
-    for (std::size_t line = 0; line < ahead && i + 2 < end; line += 64) __builtin_prefetch(slices[i + 2] + line);
-    copy_bytes(out + i * bytes, slices[i], bytes);
+    if (fetches && i + 2 < end) {
+      simd::arrays().copy_and_fetch(out + i * bytes, slices[i], static_cast<std::int64_t>(bytes), slices[i + 2]);
+    } else {
+      copy_bytes(out + i * bytes, slices[i], bytes);
+    }
   }
 }
 

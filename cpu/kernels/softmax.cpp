@@ -108,10 +108,10 @@ void cross_entropy_backward(const KernelCall& call) {
     const std::int64_t* labels = soft ? nullptr : data_of<std::int64_t>(target) + first;
     T* out = data_of<T>(call.outputs[0]) + first * columns;
     T scales[kMostRows] = {};
-    for (std::int64_t row = 0; row < rows; ++row) {
-      scales[row] = grad[row * grad_stride] / sums[row];
-      if (soft) scales[row] *= routines.fold(simd::Fold::sum, weights + row * columns, columns);
-    }
+#pragma omp simd
+    for (std::int64_t row = 0; row < rows; ++row) scales[row] = grad[row * grad_stride] / sums[row];
+    for (std::int64_t row = 0; soft && row < rows; ++row)
+      scales[row] *= routines.fold(simd::Fold::sum, weights + row * columns, columns);
     routines.scaled_exp(data_of<T>(logits) + first * columns, rows, columns, maxima, scales, out);
     for (std::int64_t row = 0; row < rows; ++row, out += columns) {
       const T upstream = grad[row * grad_stride];

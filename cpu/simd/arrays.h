@@ -49,6 +49,8 @@ using Rank = void (*)(const T* keys, std::int64_t count, T* places);
 
 struct ArrayRoutines {
   void (*copy)(void* to, const void* from, std::int64_t bytes);
+  /// For at least 64 bytes. Meanwhile it fetches as many from `next`.
+  void (*copy_and_fetch)(void* to, const void* from, std::int64_t bytes, const void* next);
   /// A copy that writes past the caches. Other threads may not see it before `end_streams`.
   void (*stream)(void* to, const void* from, std::int64_t bytes);
   void (*end_streams)();

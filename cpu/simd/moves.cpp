@@ -151,9 +151,24 @@ void copy(void* to, const void* from, std::int64_t bytes) {
   }
 }
 
+constexpr std::int64_t kLine = 64;
+
+void copy_and_fetch(void* to, const void* from, std::int64_t bytes, const void* next) {
+  const Tag<std::uint8_t> d;
+  const auto move_line = [&](std::int64_t first) REEL_LAMBDA {
+    __builtin_prefetch(static_cast<const std::uint8_t*>(next) + first, 0, 2);
+#pragma GCC unroll 4
+    for (std::int64_t i = first; i < first + kLine; i += kLanes<std::uint8_t>)
+      StoreU(LoadU(d, static_cast<const std::uint8_t*>(from) + i), d, static_cast<std::uint8_t*>(to) + i);
+  };
+  move_line(0);
+  std::int64_t first = kLine - static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(to) % kLine);
+  for (; first + kLine < bytes; first += kLine) move_line(first);
+  move_line(bytes - kLine);
+}
+
 // Only whole cache lines go past the caches, since a part of one would cost as much as all of it.
 void stream(void* to, const void* from, std::int64_t bytes) {
-  constexpr std::int64_t kLine = 64;
   const Tag<std::uint8_t> d;
   auto* out = static_cast<std::uint8_t*>(to);
   const auto* in = static_cast<const std::uint8_t*>(from);
@@ -194,6 +209,7 @@ void truncate_floats(void* to, const void* from, std::int64_t count) {
 
 void fill(ArrayRoutines& table) {
   table.copy = copy;
+  table.copy_and_fetch = copy_and_fetch;
   table.stream = stream;
   table.end_streams = hwy::FlushStream;
   table.move[0] = move<std::uint8_t>;

@@ -28,8 +28,9 @@ inline constexpr std::int64_t kUsualColumns = kUsualWidth * kLanes<T>;
 /// Some processors run a vector of 512 bits as two of 256, and on the others half a vector is no slower.
 inline constexpr bool kHalvesAreQuicker = kLanes<float> == 16;
 
-/// How many steps along k a tile takes between two turns of its lookaheads.
-inline constexpr std::int64_t kStepsPerTurn = 128;
+/// How many steps along k a tile takes between two turns of its lookaheads. Wide vectors make a step long,
+/// and a long turn asks for more lines at once than the processor can fetch.
+inline constexpr std::int64_t kStepsPerTurn = kLanes<float> == 16 ? 32 : 128;
 
 /// Panels of `b` of one width, side by side. If the columns do not fill the last vector, it overlaps the one before.
 /// A panel narrower than a vector must be padded.
@@ -200,7 +201,10 @@ HWY_NOINLINE void compute_tiles(const Band<T>& band, const Strip<T>& strip, std:
       const std::int64_t column = strip.column + panel * kColumns;
       if (!band.ahead.empty()) {
 #pragma GCC unroll 8
-        for (int i = 0; i < Height; ++i) __builtin_prefetch(c[i] + column, 1);
+        for (int i = 0; i < Height; ++i) {
+#pragma GCC unroll 4
+          for (std::size_t j = 0; j < kColumns; j += 64 / sizeof(T)) __builtin_prefetch(c[i] + column + j, 1);
+        }
       }
       Sums<Height, Width, Halved, T> sums(strip.columns);
       sums.template compute<Copies>(band, a, strip.b + panel * strip.b_next, strip.b_stride,
