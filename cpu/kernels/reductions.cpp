@@ -187,6 +187,12 @@ class Reducer : Reduction {
     return room;
   }
 
+  // As for one part of complex numbers.
+  bool sums_every_other() const {
+    return Kind == Fold::sum && std::is_floating_point_v<T> && terms_ != Terms::squared && input_.first_if<T>() != nullptr &&
+           input_.walk().strides[0][0] == 2 && std::min(length, input_.walk().sizes[0]) > 8 * kShortRow;
+  }
+
   Wide<T> fold_range(std::int64_t begin, std::int64_t end) const {
     Wide<T> total = neutral<Kind, Wide<T>>();
     const auto add = [&](const T* x, std::int64_t count) {
@@ -198,6 +204,15 @@ class Reducer : Reduction {
           add(flat_ + at[0] + i, std::min(kBlockLength, count - i));
       });
       return total;
+    }
+    if constexpr (std::is_floating_point_v<T>) {
+      if (sums_every_other()) {
+        input_.walk().for_each_run(begin, end - begin, [&](Walk<1>::Steps at, std::int64_t count) {
+          for (std::int64_t i = 0; i < count; i += kBlockLength / 2)
+            total += folds<T>().sum_every_other(input_.first_if<T>() + at[0] + 2 * i, std::min(kBlockLength / 2, count - i));
+        });
+        return total;
+      }
     }
     alignas(64) T room[kBlockLength];
     for (; begin < end; begin += kBlockLength) {
@@ -230,7 +245,7 @@ class Reducer : Reduction {
     if (reduce_rows_in_place(begin, end)) return;
     // Rows that fit a block are read together, unless that would copy what can be used in place.
     const bool lies_in_rows = flat_ != nullptr && input_.walk().rank > 1 && input_.walk().sizes[0] > kShortRow;
-    if (length > 0 && length <= kBlockLength && !lies_in_rows) {
+    if (length > 0 && length <= kBlockLength && !lies_in_rows && !sums_every_other()) {
       alignas(64) T room[kBlockLength];
       T totals[kChunk];
       const std::int64_t block = std::min(kChunk, kBlockLength / length);

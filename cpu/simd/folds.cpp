@@ -53,14 +53,17 @@ HWY_INLINE std::int64_t misalignment(const T* x) {
   return static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(x) / sizeof(T) % kLanes<T>);
 }
 
+// `far` are plain terms that may well come from main memory.
+enum class Terms : std::uint8_t { plain, far, squared, even };
+
 // Aligning the loads only rotates the lanes of the chains. Those are added up by halves, which gives the same bits for
 // any rotation, and so at any address.
-template <bool Squares, class T>
+template <Terms Taken, class T>
 HWY_INLINE T sum_of(const T* x, std::int64_t count) {
   const Tag<T> d;
-  const auto term = [](Vector<T> value) REEL_LAMBDA { return Squares ? Mul(value, value) : value; };
+  const auto term = [](Vector<T> value) REEL_LAMBDA { return Taken == Terms::squared ? Mul(value, value) : value; };
   Vector<T> chains[kChains] = {Zero(d), Zero(d), Zero(d), Zero(d)};
-  if constexpr (kLanes<T> * sizeof(T) >= 32) {
+  if constexpr (kLanes<T> * sizeof(T) >= 32 && Taken != Terms::even) {
     if (const std::int64_t before = misalignment(x); before != 0 && count >= kChains * kLanes<T>) {
       chains[kChains - 1] = Add(Zero(d), term(MaskedLoad(Not(FirstN(d, before)), d, x - before)));
       x += kLanes<T> - before;
@@ -69,13 +72,25 @@ HWY_INLINE T sum_of(const T* x, std::int64_t count) {
   }
   for (; count >= kChains * kLanes<T>; count -= kChains * kLanes<T>, x += kChains * kLanes<T>) {
 #pragma GCC unroll 4
-    for (int c = 0; c < kChains; ++c) chains[c] = Add(chains[c], term(LoadU(d, x + c * kLanes<T>)));
+    for (int c = 0; c < kChains; ++c) {
+      const T* const from = x + c * kLanes<T>;
+      chains[c] = Add(chains[c], term(Taken == Terms::far || Taken == Terms::even ? load_by_halves(from) : LoadU(d, from)));
+    }
   }
 #pragma GCC unroll 4
   for (int c = 0; c < kChains; ++c) {
     if (count > c * kLanes<T>) chains[c] = Add(chains[c], term(load(x + c * kLanes<T>, count - c * kLanes<T>)));
   }
-  return GetLane(SumOfLanes(d, Add(Add(chains[0], chains[2]), Add(chains[1], chains[3]))));
+  const Vector<T> even = Add(chains[0], chains[2]);
+  if (Taken == Terms::even && kLanes<T> == 1) return GetLane(even);
+  const Vector<T> all = Add(even, Add(chains[1], chains[3]));
+  return GetLane(SumOfLanes(d, Taken == Terms::even ? OddEven(Zero(d), all) : all));
+}
+
+// The elements in between go into lanes that are left out at the end.
+template <class T>
+T sum_every_other(const T* x, std::int64_t count) {
+  return sum_of<Terms::even>(x, 2 * count - 1);
 }
 
 // Vectors may overlap. A sum beside each chain shows a NaN more cheaply than a test of each.
@@ -136,9 +151,20 @@ void fold_rows_as(const T* x, std::int64_t rows, std::int64_t stride, std::int64
   }
 }
 
+// Narrow rows that follow each other are first folded several side by side, which fills the vectors.
+template <Fold Kind, class T>
+void fold_any_rows(const T* x, std::int64_t rows, std::int64_t stride, std::int64_t columns, T* out) {
+  constexpr std::int64_t kAbreast = 8;
+  if (stride != columns || 2 * columns > kLanes<T> || rows % kAbreast != 0 || rows < 4 * kAbreast)
+    return fold_rows_as<Kind>(x, rows, stride, columns, out);
+  T parts[kAbreast * kLanes<T>];
+  fold_rows_as<Kind>(x, rows / kAbreast, kAbreast * columns, kAbreast * columns, parts);
+  fold_rows_as<Kind>(parts, kAbreast, columns, columns, out);
+}
+
 template <class T>
 T fold(Fold kind, const T* x, std::int64_t count) {
-  if (kind == Fold::sum) return sum_of<false>(x, count);
+  if (kind == Fold::sum) return sum_of<Terms::far>(x, count);
   return kind == Fold::max ? extreme_of<Fold::max>(x, count) : extreme_of<Fold::min>(x, count);
 }
 
@@ -148,22 +174,24 @@ void fold_each(Fold kind, bool squares, const Stretches<T>& rows, T* out) {
     const T* x = rows.first;
     for (std::int64_t i = 0; i < rows.count; ++i, x += rows.stride) out[i] = folded(x);
   };
-  if (squares) return each([&](const T* x) REEL_LAMBDA { return sum_of<true>(x, rows.length); });
-  if (kind == Fold::sum) return each([&](const T* x) REEL_LAMBDA { return sum_of<false>(x, rows.length); });
+  if (squares) return each([&](const T* x) REEL_LAMBDA { return sum_of<Terms::squared>(x, rows.length); });
+  if (kind == Fold::sum) return each([&](const T* x) REEL_LAMBDA { return sum_of<Terms::plain>(x, rows.length); });
   if (kind == Fold::max) return each([&](const T* x) REEL_LAMBDA { return extreme_of<Fold::max>(x, rows.length); });
   each([&](const T* x) REEL_LAMBDA { return extreme_of<Fold::min>(x, rows.length); });
 }
 
 template <class T>
 void fold_rows(Fold kind, const T* x, std::int64_t rows, std::int64_t stride, std::int64_t columns, T* out) {
-  if (kind == Fold::sum) fold_rows_as<Fold::sum>(x, rows, stride, columns, out);
-  if (kind == Fold::max) fold_rows_as<Fold::max>(x, rows, stride, columns, out);
-  if (kind == Fold::min) fold_rows_as<Fold::min>(x, rows, stride, columns, out);
+  if (kind == Fold::sum) fold_any_rows<Fold::sum>(x, rows, stride, columns, out);
+  if (kind == Fold::max) fold_any_rows<Fold::max>(x, rows, stride, columns, out);
+  if (kind == Fold::min) fold_any_rows<Fold::min>(x, rows, stride, columns, out);
 }
 
 void fill(Table& table) {
   table.float32.fold = fold<float>;
   table.float64.fold = fold<double>;
+  table.float32.sum_every_other = sum_every_other<float>;
+  table.float64.sum_every_other = sum_every_other<double>;
   table.float32.fold_each = fold_each<float>;
   table.float64.fold_each = fold_each<double>;
   table.float32.fold_rows = fold_rows<float>;

@@ -56,14 +56,15 @@ void move_rows(const Plane& p) {
 template <class T>
 void move_every_other(const Plane& plane) {
   const Plane p = plane;
-  const Tag<T> d;
-  const std::int64_t last = p.columns - kLanes<T>;
+  const CappedTag<T, 32 / sizeof(T)> d;  // see `load_by_halves`
+  constexpr std::int64_t kWidth = MaxLanes(decltype(d)());
+  const std::int64_t last = p.columns - kWidth;
   for (std::int64_t row = 0; row < p.rows; ++row) {
     T* to = static_cast<T*>(p.to) + row * p.to_row;
     const T* from = static_cast<const T*>(p.from) + row * p.from_row;
-    for (std::int64_t i = 0; i < last; i += kLanes<T>)
-      StoreU(ConcatEven(d, LoadU(d, from + 2 * i + kLanes<T>), LoadU(d, from + 2 * i)), d, to + i);
-    StoreU(ConcatOdd(d, LoadU(d, from + 2 * last - 1 + kLanes<T>), LoadU(d, from + 2 * last - 1)), d, to + last);
+    for (std::int64_t i = 0; i < last; i += kWidth)
+      StoreU(ConcatEven(d, LoadU(d, from + 2 * i + kWidth), LoadU(d, from + 2 * i)), d, to + i);
+    StoreU(ConcatOdd(d, LoadU(d, from + 2 * last - 1 + kWidth), LoadU(d, from + 2 * last - 1)), d, to + last);
   }
 }
 #endif
@@ -80,28 +81,53 @@ void move_elements(const Plane& plane) {
 }
 
 #if HWY_TARGET != HWY_SCALAR
-// For at least four rows and columns, in squares of four. The last along each side overlaps the one before.
-void transpose(const Plane& plane) {
+// In squares of four, of which a vector may hold two: side by side if `Wide`, or else one above the other. The last
+// along each side overlaps the one before.
+template <bool Wide, class D>
+void transpose(D d, const Plane& plane) {
   const Plane p = plane;
-  const Full128<std::uint32_t> d;
-  for (std::int64_t top = 0; top < p.rows; top += 4) {
-    const std::int64_t row = std::min(top, p.rows - 4);
-    for (std::int64_t left = 0; left < p.columns; left += 4) {
-      const std::int64_t column = std::min(left, p.columns - 4);
+  const Full128<std::uint32_t> four;
+  constexpr std::int64_t kLength = MaxLanes(D());
+  constexpr std::int64_t kRows = Wide ? 4 : kLength;
+  constexpr std::int64_t kColumns = Wide ? kLength : 4;
+  for (std::int64_t top = 0; top < p.rows; top += kRows) {
+    const std::int64_t row = std::min(top, p.rows - kRows);
+    for (std::int64_t left = 0; left < p.columns; left += kColumns) {
+      const std::int64_t column = std::min(left, p.columns - kColumns);
       const std::uint32_t* from = static_cast<const std::uint32_t*>(p.from) + row + column * p.from_column;
       std::uint32_t* to = static_cast<std::uint32_t*>(p.to) + row * p.to_row + column;
-      const auto first = LoadU(d, from);
-      const auto second = LoadU(d, from + p.from_column);
-      const auto third = LoadU(d, from + 2 * p.from_column);
-      const auto fourth = LoadU(d, from + 3 * p.from_column);
-      const auto store_two = [&](auto even, auto odd, std::uint32_t* at) REEL_LAMBDA {
-        StoreU(InterleaveLower(d, even, odd), d, at);
-        StoreU(InterleaveUpper(d, even, odd), d, at + p.to_row);
+      const auto get = [&](int i) REEL_LAMBDA {
+        if constexpr (kColumns == 4) {
+          return LoadU(d, from + i * p.from_column);
+        } else {
+          return Combine(d, LoadU(four, from + (i + 4) * p.from_column), LoadU(four, from + i * p.from_column));
+        }
       };
-      store_two(InterleaveLower(d, first, third), InterleaveLower(d, second, fourth), to);
-      store_two(InterleaveUpper(d, first, third), InterleaveUpper(d, second, fourth), to + 2 * p.to_row);
+      const auto put = [&](int i, Vec<D> value) REEL_LAMBDA {
+        if constexpr (kRows == 4) {
+          StoreU(value, d, to + i * p.to_row);
+        } else {
+          StoreU(LowerHalf(value), four, to + i * p.to_row);
+          StoreU(UpperHalf(four, value), four, to + (i + 4) * p.to_row);
+        }
+      };
+      const Vec<D> in[] = {get(0), get(1), get(2), get(3)};
+      const auto put_two = [&](int i, Vec<D> even, Vec<D> odd) REEL_LAMBDA {
+        put(i, InterleaveLower(d, even, odd));
+        put(i + 1, InterleaveUpper(d, even, odd));
+      };
+      put_two(0, InterleaveLower(d, in[0], in[2]), InterleaveLower(d, in[1], in[3]));
+      put_two(2, InterleaveUpper(d, in[0], in[2]), InterleaveUpper(d, in[1], in[3]));
     }
   }
+}
+
+// For at least four rows and columns.
+void transpose(const Plane& p) {
+  const CappedTag<std::uint32_t, 8> d;
+  if (p.columns >= 8) return transpose<true>(d, p);
+  if (p.rows >= 8) return transpose<false>(d, p);
+  transpose<true>(Full128<std::uint32_t>(), p);
 }
 #endif
 

@@ -208,6 +208,8 @@ struct Routines {
   T (*fold)(Fold kind, const T* x, std::int64_t count);
   /// The same for each of some rows. With `squares`, it adds up those.
   void (*fold_each)(Fold kind, bool squares, const Stretches<T>& rows, T* out);
+  /// Of at least one element.
+  T (*sum_every_other)(const T* x, std::int64_t count);
   /// Folds at least one row into one.
   void (*fold_rows)(Fold kind, const T* x, std::int64_t rows, std::int64_t stride, std::int64_t columns, T* out);
 

@@ -76,6 +76,17 @@ HWY_INLINE void store(Vector<T> value, T* to, std::int64_t count) {
 #endif
 }
 
+/// For a long read from main memory, which AMD's processors prefetch better in pieces of 32 bytes.
+template <class T>
+HWY_INLINE Vector<T> load_by_halves(const T* from) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  const Half<Tag<T>> half;
+  return Combine(Tag<T>(), LoadU(half, from + kLanes<T> / 2), LoadU(half, from));
+#else
+  return LoadU(Tag<T>(), from);
+#endif
+}
+
 /// Calls `body(first, length)` for each whole vector, with a constant length, and then for the rest.
 template <class T, class Body>
 HWY_INLINE void for_each_vector(std::int64_t count, const Body& body) {
