@@ -277,7 +277,8 @@ class Multiplication {
                  .c_rows = p_.c.rows,
                  .bias = delivery.finishes ? p_.bias.data : nullptr,
                  .adds = delivery.adds,
-                 .rectified = delivery.finishes && p_.relu};
+                 .rectified = delivery.finishes && p_.relu,
+                 .fetches_c = !ahead_.empty() || (block.rows >= 32 && bytes_of<T>(p_.m * p_.n) >= kNearBytes)};
     skip_rows(band.a, band.a_rows, row);
     skip_rows(band.c, band.c_rows, row);
     if (copies_a_) {

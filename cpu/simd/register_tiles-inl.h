@@ -59,6 +59,7 @@ struct Band {
   const T* bias = nullptr;
   bool adds = false;
   bool rectified = false;
+  bool fetches_c = false;  ///< While a tile computes.
 };
 
 /// With `Halved`, the last of the `Width` vectors has half the lanes.
@@ -199,7 +200,7 @@ HWY_NOINLINE void compute_tiles(const Band<T>& band, const Strip<T>& strip, std:
     locate(band.c, band.c_rows, row, end, c);
     for (std::int64_t panel = 0; panel < strip.panels; ++panel) {
       const std::int64_t column = strip.column + panel * kColumns;
-      if (!band.ahead.empty()) {
+      if (band.fetches_c) {
 #pragma GCC unroll 8
         for (int i = 0; i < Height; ++i) {
 #pragma GCC unroll 4

@@ -155,7 +155,7 @@ class Bench:
                         figures[f"{growth}/memory/{label}"] = float(server.memory("VmHWM") - before)
                         entrants[f"{growth}/time/{label}"] = (server, stack.name(*size))
                     figures[f"{growth}/work"] = stack.work(*size)
-                part[title] = figures | Race(entrants, 0.02).run(self.rounds or 7)
+                part[title] = figures | Race(entrants, 0.1).run(self.rounds or 7)
         return part
 
     def mnist(self) -> Part:
