@@ -50,12 +50,13 @@ class HostBackend final : public Backend {
 Backend* load_backend() {
   logging::debug("cpu: using SIMD " + simd::load().target);
   for (const auto family :
-       {register_attention,     register_convolution,  register_copies,          register_distributions,
-        register_fused,         register_gathering,    register_interpolation,   register_linalg,
-        register_normalization, register_pointwise,    register_pooling,         register_products,
-        register_quantized,     register_random,       register_ranges,          register_recurrence,
-        register_reductions,    register_requirements, register_scans,           register_selection,
-        register_softmax,       register_sorting,      register_standardization, register_updates}) {
+       {register_attention,  register_convolution,   register_copies,       register_distributions,
+        register_extremes,   register_fused,         register_gathering,    register_interpolation,
+        register_linalg,     register_normalization, register_pointwise,    register_pooling,
+        register_products,   register_quantized,     register_random,       register_ranges,
+        register_recurrence, register_reductions,    register_requirements, register_scans,
+        register_selection,  register_softmax,       register_sorting,      register_standardization,
+        register_updates}) {
     family();
   }
   return new HostBackend;

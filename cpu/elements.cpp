@@ -18,9 +18,10 @@ constexpr std::int64_t kClearedBytes = 8 * kGrain;
 void stream_run(std::byte* out, DType to, const std::byte* in, DType from, std::int64_t stride, std::int64_t length) {
   if (to == from && stride == 1) return simd::arrays().stream(out, in, length * width_of(to));
   const Converter convert = converter(to, from);
+  const std::int64_t chunk = streamed_chunk(width_of(to));
   Buffer buffer;
   for (std::int64_t first = 0, count = 0; first < length; first += count) {
-    count = std::min(kStreamedChunk - (first == 0 ? misalignment(out, width_of(to)) : 0), length - first);
+    count = std::min(chunk - (first == 0 ? misalignment(out, width_of(to)) : 0), length - first);
     convert(buffer.bytes, 1, in + first * stride * width_of(from), stride, count);
     simd::arrays().stream(out + first * width_of(to), buffer.bytes, count * width_of(to));
   }

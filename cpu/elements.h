@@ -28,7 +28,7 @@ inline std::int64_t misalignment(const std::byte* element, std::int64_t width) {
 /// the memory that it replaces.
 inline bool is_streamed(const Tensor& result) { return result.numel() * size_of(result.dtype()) >= 32U << 20; }
 /// So few elements at a time that the processor reads the next while it writes these.
-inline constexpr std::int64_t kStreamedChunk = 128;
+constexpr std::int64_t streamed_chunk(std::int64_t width) { return kChunk / width; }
 
 inline std::byte* address_of(const Tensor& x) {
   const detail::TensorImpl& self = x.impl();

@@ -62,12 +62,16 @@ class Head {
          first -= kBlockQueries) {
       const simd::ScoreBlock<T> block = weigh(first);
       const Matrix<const T> grad = input(4, first);
-      multiply({block.keys, block.queries, value_width_, input(2), transposed(grad), {spare_, {kBlockQueries}, {1}}}, first, {&call_.input(2), &call_.input(4)});
+      multiply({block.keys, block.queries, value_width_, input(2), transposed(grad), {spare_, {kBlockQueries}, {1}}},
+               first, {&call_.input(2), &call_.input(4)});
       simd::routines<T>().attention_weights_backward(block, spare_);
-      multiply({block.queries, width_, block.keys, transposed(by_key(spare_)), input(1), output(0, first)}, first, {&call_.outputs[0]});
+      multiply({block.queries, width_, block.keys, transposed(by_key(spare_)), input(1), output(0, first)}, first,
+               {&call_.outputs[0]});
       const bool adds = first + block.queries < queries_;
-      multiply({block.keys, width_, block.queries, by_key(spare_), input(0, first), output(1), {}, false, adds}, first, {&call_.outputs[1]});
-      multiply({block.keys, value_width_, block.queries, by_key(weights_), grad, output(2), {}, false, adds}, first, {&call_.outputs[2]});
+      multiply({block.keys, width_, block.queries, by_key(spare_), input(0, first), output(1), {}, false, adds}, first,
+               {&call_.outputs[1]});
+      multiply({block.keys, value_width_, block.queries, by_key(weights_), grad, output(2), {}, false, adds}, first,
+               {&call_.outputs[2]});
     }
   }
 
@@ -81,7 +85,8 @@ class Head {
       const Dim* sizes = x->shape().begin();
       if (next_ == nullptr || first >= sizes[1].code() || x->strides().begin()[3] != 1) continue;
       const Matrix<const T> rows = next_->rows_of<const T>(*x, first);
-      wanted[count++] = {rows.data, std::min(kBlockQueries, sizes[1].code() - first), sizes[3].code(), rows.rows.stride};
+      wanted[count++] = {rows.data, std::min(kBlockQueries, sizes[1].code() - first), sizes[3].code(),
+                         rows.rows.stride};
     }
     product.wanted = {wanted, count};
     simd::routines<T>().multiply(product);
@@ -107,7 +112,8 @@ class Head {
     const bool causal = call_.attrs[1].flag();
     const std::int64_t queries = std::min(kBlockQueries, queries_ - first);
     const std::int64_t keys = keys_seen(first + queries);
-    multiply({keys, queries, width_, input(1), transposed(input(0, first)), {weights_, {kBlockQueries}, {1}}}, first, {&call_.input(0), &call_.input(1)});
+    multiply({keys, queries, width_, input(1), transposed(input(0, first)), {weights_, {kBlockQueries}, {1}}}, first,
+             {&call_.input(0), &call_.input(1)});
     const Tensor& mask = call_.input(3);
     if (mask.defined()) {
       const std::int64_t* strides = mask.strides().begin();

@@ -71,16 +71,24 @@ void for_each_batch(const Plan& plan, std::int64_t shares, const T* x, const T* 
         };
         simd::Stretches<T> next[2] = {rows_after(x, plan.down.input, plan.across.input * plan.channels)};
         if (grad != nullptr) next[1] = rows_after(grad, plan.down.output, plan.across.output * plan.filters);
-        visit(Batch<T>{share, image == start(share), plan.is_padded() ? room : source, image * plan.pixels,
-                       count * plan.pixels, {next, grad != nullptr ? 2U : 1U}});
+        visit(Batch<T>{share,
+                       image == start(share),
+                       plan.is_padded() ? room : source,
+                       image * plan.pixels,
+                       count * plan.pixels,
+                       {next, grad != nullptr ? 2U : 1U}});
       }
     }
   });
 }
 
-Plan forward_plan(const Call& call) { return Plan(call.input(0).shape(), call.input(1).shape(), call.attrs).in_batches(); }
+Plan forward_plan(const Call& call) {
+  return Plan(call.input(0).shape(), call.input(1).shape(), call.attrs).in_batches();
+}
 Plan input_plan(const Call& call) { return {call.attrs[4].shape(), call.input(1).shape(), call.attrs}; }
-Plan weight_plan(const Call& call) { return Plan(call.input(1).shape(), call.attrs[4].shape(), call.attrs).in_batches(); }
+Plan weight_plan(const Call& call) {
+  return Plan(call.input(1).shape(), call.attrs[4].shape(), call.attrs).in_batches();
+}
 
 // The weight has a row for each tap. The bias may be null.
 template <class T>
@@ -90,23 +98,25 @@ void convolve(const Plan& plan, const KernelCall& call, const T* weight, const T
   T* out = data_of<T>(call.outputs[0]);
   const auto product = [&](const T* x, std::int64_t first, std::int64_t count, std::int64_t group) {
     const std::int64_t filter = group * plan.group_filters;
-    return simd::Product<T>{.m = count,
-                            .n = plan.group_filters,
-                            .k = plan.taps,
-                            .a = {x + group * plan.group_channels, {.table = pixels + first}, {.table = plan.taps_in(pixels)}},
-                            .b = {weight + filter, {plan.filters}, {1}},
-                            .c = {out + first * plan.filters + filter, {plan.filters}, {1}},
-                            .bias = {bias != nullptr ? bias + filter : nullptr, {0}, {1}},
-                            .relu = relu};
+    return simd::Product<T>{
+        .m = count,
+        .n = plan.group_filters,
+        .k = plan.taps,
+        .a = {x + group * plan.group_channels, {.table = pixels + first}, {.table = plan.taps_in(pixels)}},
+        .b = {weight + filter, {plan.filters}, {1}},
+        .c = {out + first * plan.filters + filter, {plan.filters}, {1}},
+        .bias = {bias != nullptr ? bias + filter : nullptr, {0}, {1}},
+        .relu = relu};
   };
   const FlushDenormals flush;
   if (plan.has_batches()) {
-    for_each_batch<T>(plan, plan.shares(), data_of<T>(call.input(0)), nullptr, call.scratch, [&](const Batch<T>& batch) {
-      simd::Product<T> part = product(batch.padded, 0, batch.pixels, 0);
-      part.c.data += batch.first_pixel * plan.filters;
-      part.wanted = batch.next;
-      simd::routines<T>().multiply(part);
-    });
+    for_each_batch<T>(plan, plan.shares(), data_of<T>(call.input(0)), nullptr, call.scratch,
+                      [&](const Batch<T>& batch) {
+                        simd::Product<T> part = product(batch.padded, 0, batch.pixels, 0);
+                        part.c.data += batch.first_pixel * plan.filters;
+                        part.wanted = batch.next;
+                        simd::routines<T>().multiply(part);
+                      });
     return;
   }
   const T* x = with_padding<T>(plan, call.input(0), call.scratch);

@@ -17,10 +17,10 @@ inline simd::Window window_along(int axis, const Shape& x, const Shape& weight, 
 struct ConvolutionPlan {
   ConvolutionPlan(const Shape& x, const Shape& weight, Attrs attrs)
       : ConvolutionPlan(window_along(2, x, weight, attrs), window_along(3, x, weight, attrs), x[0], x[1], weight[0],
-             attrs[3].integer()) {}
+                        attrs[3].integer()) {}
 
-  ConvolutionPlan(const simd::Window& rows, const simd::Window& columns, std::int64_t count, std::int64_t in, std::int64_t out,
-       std::int64_t parts)
+  ConvolutionPlan(const simd::Window& rows, const simd::Window& columns, std::int64_t count, std::int64_t in,
+                  std::int64_t out, std::int64_t parts)
       : down(rows),
         across(columns),
         images(count),
@@ -53,7 +53,7 @@ struct ConvolutionPlan {
     constexpr std::int64_t kElements = 24 * 1024;
     constexpr std::int64_t kLeastBatches = 8;
     ConvolutionPlan plan = *this;
-    if (groups != 1 || taps * filters == 0 || taps * filters > 16384) return plan;
+    if (groups != 1 || taps * filters * pixels == 0 || taps * filters > 16384) return plan;
     const std::int64_t few = std::max(kElements / std::max(image_size, pixels * filters), ceil_div(256, pixels));
     if (images >= kLeastBatches * few) plan.batch = few;
     return plan;

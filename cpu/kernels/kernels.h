@@ -14,6 +14,7 @@ void register_attention();
 void register_convolution();
 void register_copies();
 void register_distributions();
+void register_extremes();
 void register_fused();
 void register_gathering();
 void register_interpolation();

@@ -1,11 +1,8 @@
-// Every reduction is seen as [outer, length, inner], reduced along the middle, in the order of the input's memory.
 // Short blocks are folded in the working type and their results in a wider one, so long sums stay accurate.
-#include <reel/core/internal/geometry.h>
 #include <reel/cpu/kernels/kernels.h>
-#include <reel/cpu/simd/arrays.h>
+#include <reel/cpu/kernels/reduction.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <limits>
 #include <optional>
@@ -18,7 +15,7 @@
 namespace reel::cpu {
 namespace {
 
-using simd::Fold;
+using namespace reduction;
 
 template <class T>
 using Wide = std::conditional_t<std::is_integral_v<T>, T, std::conditional_t<sizeof(T) == 4, double, long double>>;
@@ -28,56 +25,6 @@ constexpr std::int64_t kBlockLength = 4 * kChunk;  // which SIMD lanes share
 constexpr std::int64_t kFoldGrain = 2 * kGrain;    // as a fold writes next to nothing
 constexpr std::int64_t kSegments = 64;
 constexpr std::int64_t kColumnSegments = 8;
-constexpr std::int64_t kShortRow = 16;  // up to which a plain loop is the quickest
-
-struct Reduction {
-  // With `logical`, the reduced axes stay in their own order, as positions need.
-  Reduction(const KernelCall& call, bool logical) {
-    const Tensor& x = call.input(0);
-    const std::int64_t mask = call.attrs[0].integer();
-    const auto is_reduced = [&](std::int64_t axis) { return (mask & bit(static_cast<int>(axis))) != 0; };
-    const Ints memory = logical ? axis_range(0, x.ndim()) : detail::memory_order(x.impl());
-    const std::int64_t* split = memory.end();
-    while (!logical && split != memory.begin() && (!is_reduced(split[-1]) || x.size(split[-1]) == 1)) --split;
-
-    const auto add = [&](const std::int64_t* from, const std::int64_t* to, bool reduced, std::int64_t& count) {
-      for (; from != to; ++from) {
-        if (is_reduced(*from) != reduced) continue;
-        order.push_back(*from);
-        if (!reduced) kept.push_back(*from);
-        count *= x.size(*from);
-      }
-    };
-    add(memory.begin(), split, false, outer);
-    add(memory.begin(), split, true, length);
-    add(split, memory.end(), false, inner);
-
-    out_strides = x.strides();
-    std::int64_t stride = 1;
-    for (int axis = x.ndim() - 1; axis >= 0; --axis) {
-      out_strides[axis] = stride;
-      if (!is_reduced(axis)) stride *= x.size(axis);
-    }
-  }
-
-  Ints order;  // of the input's axes
-  Ints kept;
-  Strides out_strides;  // by the input's axes
-  std::int64_t outer = 1;
-  std::int64_t length = 1;
-  std::int64_t inner = 1;
-};
-
-template <Fold Kind, class T>
-T combine(T a, T b) {
-  if constexpr (Kind != Fold::sum) {
-    return (Kind == Fold::max ? a > b : a < b) || std::isnan(a) ? a : b;
-  } else if constexpr (std::is_integral_v<T>) {
-    return static_cast<T>(static_cast<std::uint64_t>(a) + b);
-  } else {
-    return a + b;
-  }
-}
 
 template <Fold Kind, class T>
 constexpr T neutral() {
@@ -85,32 +32,6 @@ constexpr T neutral() {
   if (Kind == Fold::sum) return 0;
   if constexpr (Limits::has_infinity) return Kind == Fold::max ? -Limits::infinity() : Limits::infinity();
   return Kind == Fold::max ? Limits::min() : Limits::max();
-}
-
-template <class T>
-const auto& folds() {
-  if constexpr (std::is_integral_v<T>) {
-    return simd::arrays();
-  } else {
-    return simd::routines<T>();
-  }
-}
-
-// With no branch that depends on the order of the values.
-template <Fold Kind, class T>
-T fold_few(const T* x, std::int64_t count) {
-  T total = x[0];
-  if constexpr (Kind != Fold::sum && std::floating_point<T>) {
-    T sum = x[0];  // shows a NaN more cheaply than a test of each
-    for (std::int64_t i = 1; i < count; ++i) {
-      sum += x[i];
-      total = Kind == Fold::max ? std::max(total, x[i]) : std::min(total, x[i]);
-    }
-    if (!std::isnan(sum)) [[likely]]
-      return total;
-  }
-  for (std::int64_t i = 1; i < count; ++i) total = combine<Kind>(total, x[i]);
-  return total;
 }
 
 enum class Terms : std::uint8_t { plain, averaged, squared };
@@ -189,8 +110,9 @@ class Reducer : Reduction {
 
   // As for one part of complex numbers.
   bool sums_every_other() const {
-    return Kind == Fold::sum && std::is_floating_point_v<T> && terms_ != Terms::squared && input_.first_if<T>() != nullptr &&
-           input_.walk().strides[0][0] == 2 && std::min(length, input_.walk().sizes[0]) > 8 * kShortRow;
+    return Kind == Fold::sum && std::is_floating_point_v<T> && terms_ != Terms::squared &&
+           input_.first_if<T>() != nullptr && input_.walk().strides[0][0] == 2 &&
+           std::min(length, input_.walk().sizes[0]) > 8 * kShortRow;
   }
 
   Wide<T> fold_range(std::int64_t begin, std::int64_t end) const {
@@ -209,7 +131,8 @@ class Reducer : Reduction {
       if (sums_every_other()) {
         input_.walk().for_each_run(begin, end - begin, [&](Walk<1>::Steps at, std::int64_t count) {
           for (std::int64_t i = 0; i < count; i += kBlockLength / 2)
-            total += folds<T>().sum_every_other(input_.first_if<T>() + at[0] + 2 * i, std::min(kBlockLength / 2, count - i));
+            total +=
+                folds<T>().sum_every_other(input_.first_if<T>() + at[0] + 2 * i, std::min(kBlockLength / 2, count - i));
         });
         return total;
       }
@@ -388,89 +311,6 @@ void reduce(const KernelCall& call) {
   }
 }
 
-// The position of the first extreme in a range, or of the first NaN.
-template <Fold Kind, class T>
-std::int64_t locate_in(const Elements& input, std::int64_t start, std::int64_t length) {
-  Buffer buffer;
-  T best = 0;
-  std::int64_t position = -1;
-  for (std::int64_t first = 0; first < length; first += kChunk) {
-    const std::int64_t count = std::min(kChunk, length - first);
-    const T* x = input.read<T>(start + first, count, buffer);
-    const T extreme = folds<T>().fold(Kind, x, count);
-    if (std::isnan(extreme)) return first + (std::find_if(x, x + count, [](T value) { return std::isnan(value); }) - x);
-    if (position < 0 || (Kind == Fold::max ? extreme > best : extreme < best)) {
-      best = extreme;
-      position = first + (std::find(x, x + count, extreme) - x);
-    }
-  }
-  return position;
-}
-
-// The same for up to kChunk neighbouring columns, in the order of memory. Only the winning block is searched.
-template <Fold Kind, class T>
-void locate_in_columns(const T* x, std::int64_t rows, std::int64_t stride, std::int64_t columns, std::int64_t* out) {
-  constexpr std::int64_t kRows = 8;
-  alignas(64) T best[kChunk];
-  alignas(64) T parts[kChunk];
-  std::fill_n(out, columns, 0);
-  for (std::int64_t row = 0; row < rows; row += kRows) {
-    folds<T>().fold_rows(Kind, x + row * stride, std::min(kRows, rows - row), stride, columns, row == 0 ? best : parts);
-    for (std::int64_t i = 0; row > 0 && i < columns; ++i) {
-      if ((Kind == Fold::max ? parts[i] <= best[i] : parts[i] >= best[i]) || std::isnan(best[i])) continue;
-      best[i] = parts[i];
-      out[i] = row;
-    }
-  }
-  for (std::int64_t i = 0; i < columns; ++i) {
-    while (x[out[i] * stride + i] != best[i] && !std::isnan(x[out[i] * stride + i])) ++out[i];
-  }
-}
-
-template <Fold Kind, class T>
-void locate_rows(const Elements& input, std::int64_t length, std::int64_t begin, std::int64_t end, std::int64_t* out) {
-  const Walk<1>& walk = input.walk();
-  if (const T* x = input.first_if<T>();
-      x != nullptr && length > kShortRow && walk.sizes[0] == length && walk.strides[1][0] == 1) {
-    const auto visit = [&](Walk<1>::Steps at, std::int64_t done, std::int64_t columns, std::int64_t /*length*/) {
-      for (std::int64_t i = 0; i < columns; i += kChunk) {
-        locate_in_columns<Kind>(x + at[0] + i, length, walk.strides[0][0], std::min(kChunk, columns - i),
-                                out + begin + done / length + i);
-      }
-    };
-    walk.for_each_plane(begin * length, (end - begin) * length, visit);
-    return;
-  }
-  if (length > kShortRow) {
-    for (std::int64_t row = begin; row < end; ++row) out[row] = locate_in<Kind, T>(input, row * length, length);
-    return;
-  }
-  Buffer buffer;
-  while (begin < end) {
-    const std::int64_t stop = std::min(begin + kChunk / length, end);
-    for (const T* x = input.read<T>(begin * length, (stop - begin) * length, buffer); begin < stop; x += length) {
-      const T extreme = fold_few<Kind>(x, length);
-      std::uint32_t hits = 0;
-      for (std::int64_t i = length - 1; i >= 0; --i)
-        hits = 2 * hits + ((Kind == Fold::max ? x[i] >= extreme : x[i] <= extreme) ? 1 : 0);
-      out[begin++] = std::isnan(extreme) ? std::find_if(x, x + length, [](T value) { return std::isnan(value); }) - x
-                                         : std::countr_zero(hits);
-    }
-  }
-}
-
-template <Fold Kind>
-void locate(const KernelCall& call) {
-  const Tensor& x = call.input(0);
-  const Reduction plan(call, true);
-  const Elements input(x, x.shape(), plan.order);
-  auto* find = x.dtype() == float64 ? locate_rows<Kind, double> : locate_rows<Kind, float>;
-  if (!is_floating(x.dtype())) find = locate_rows<Kind, std::int64_t>;
-  auto* out = data_of<std::int64_t>(call.outputs[0]);
-  parallel_for(plan.outer, grain_for(plan.length),
-               [&](std::int64_t begin, std::int64_t end) { find(input, plan.length, begin, end, out); });
-}
-
 }  // namespace
 
 void register_reductions() {
@@ -479,8 +319,6 @@ void register_reductions() {
   add_kernel("sum_of_squares", {.run = reduce<Fold::sum, Terms::squared>});
   add_kernel("amax", {.run = reduce<Fold::max>});
   add_kernel("amin", {.run = reduce<Fold::min>});
-  add_kernel("argmax", {.run = locate<Fold::max>});
-  add_kernel("argmin", {.run = locate<Fold::min>});
 }
 
 }  // namespace reel::cpu

@@ -188,7 +188,8 @@ void search(const KernelCall& call) {
     const auto add_starts = [&](std::int64_t row_length) {
       for (std::int64_t i = 0; per_row != 0 && i < count; ++i) places[i] += (first + i) / per_row * row_length;
     };
-    const bool by_keys = flat == nullptr || std::any_of(wanted, wanted + count, [](T value) { return std::isnan(value); });
+    const bool by_keys =
+        flat == nullptr || std::any_of(wanted, wanted + count, [](T value) { return std::isnan(value); });
     if constexpr (std::is_same_v<T, float>) {
       // In a short row, comparing with every element is quicker than halving.
       if (!by_keys && per_row == 0 && length <= 8 * simd::routines<T>().lanes)

@@ -14,7 +14,8 @@ HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::simd::HWY_NAMESPACE {
 namespace {
 
-// NaN is noted apart from a maximum or minimum, which keeps it out of the chain that each step must wait for.
+// For columns. NaN is noted apart from a maximum or minimum, which keeps it out of the chain that each step must wait
+// for.
 template <Fold Kind, class T>
 struct Chain {
   HWY_INLINE Chain() {}  // NOLINT(modernize-use-equals-default): g++ would compile an implicit one for the wrong target
@@ -53,6 +54,15 @@ HWY_INLINE std::int64_t misalignment(const T* x) {
   return static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(x) / sizeof(T) % kLanes<T>);
 }
 
+// Highway leaves the order of its own sum open.
+template <class V>
+HWY_INLINE TFromV<V> sum_by_halves(V x) {  // NOLINT(misc-no-recursion): another template
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (MaxLanes(DFromV<V>()) > 1) return sum_by_halves(Add(LowerHalf(x), UpperHalf(Half<DFromV<V>>(), x)));
+#endif
+  return GetLane(x);
+}
+
 // `far` are plain terms that may well come from main memory.
 enum class Terms : std::uint8_t { plain, far, squared, even };
 
@@ -74,7 +84,8 @@ HWY_INLINE T sum_of(const T* x, std::int64_t count) {
 #pragma GCC unroll 4
     for (int c = 0; c < kChains; ++c) {
       const T* const from = x + c * kLanes<T>;
-      chains[c] = Add(chains[c], term(Taken == Terms::far || Taken == Terms::even ? load_by_halves(from) : LoadU(d, from)));
+      chains[c] =
+          Add(chains[c], term(Taken == Terms::far || Taken == Terms::even ? load_by_halves(from) : LoadU(d, from)));
     }
   }
 #pragma GCC unroll 4
@@ -84,7 +95,7 @@ HWY_INLINE T sum_of(const T* x, std::int64_t count) {
   const Vector<T> even = Add(chains[0], chains[2]);
   if (Taken == Terms::even && kLanes<T> == 1) return GetLane(even);
   const Vector<T> all = Add(even, Add(chains[1], chains[3]));
-  return GetLane(SumOfLanes(d, Taken == Terms::even ? OddEven(Zero(d), all) : all));
+  return sum_by_halves(Taken == Terms::even ? OddEven(Zero(d), all) : all);
 }
 
 // The elements in between go into lanes that are left out at the end.

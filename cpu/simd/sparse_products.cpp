@@ -104,7 +104,8 @@ constexpr bool outgrows_cache(std::int64_t elements) {
 template <class T>
 Tile panel_after(const Product<T>& p, const Tile& tile, const Tile& block, std::int64_t done) {
   constexpr std::int64_t kMost = kWidest * kLanes<T>;
-  if (done < tile.columns) return {block.column, block.columns, tile.column + done, std::min(tile.columns - done, kMost)};
+  if (done < tile.columns)
+    return {block.column, block.columns, tile.column + done, std::min(tile.columns - done, kMost)};
   const std::int64_t step = block.column + block.columns;
   return {step, std::min(kDepth, p.k - step), tile.column, std::min(tile.columns, kMost)};
 }

@@ -31,7 +31,8 @@ HWY_NOINLINE void dot_tiles(const Product<T>& p, const Tile& block, std::int64_t
   const std::int64_t whole = depth - depth % kLanes<T>;
   for (std::int64_t row = block.row, end = row + block.rows; row < end; row += Height) {
     // The first tiles each fetch one of the next columns.
-    const std::int64_t next = std::min(column + kWidth + std::min<std::int64_t>((row - block.row) / Height, kWidth - 1), p.n - 1);
+    const std::int64_t next =
+        std::min(column + kWidth + std::min<std::int64_t>((row - block.row) / Height, kWidth - 1), p.n - 1);
     const T* const wanted = p.b.data + next * p.b.columns.stride + block.column;
     const T* a[Height];
 #pragma GCC unroll 6

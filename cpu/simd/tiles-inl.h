@@ -234,26 +234,26 @@ HWY_NOINLINE void deliver(const Product<T>& p, const Tile tile, const Delivery h
   const Matrix<const T> bias = how.finishes ? p.bias : Matrix<const T>();
   const bool rectified = how.finishes && p.relu;
   if (has_flat_rows(p)) {
-    for_each_run(c.columns, tile.column, tile.columns,
-                 [&](std::int64_t done, std::int64_t offset, std::int64_t length) REEL_LAMBDA {
-                   if (how.adds && bias.data == nullptr && !rectified) {
-                     add_to_rows(sums + done, width, tile, length, c.data + offset, c.rows);
-                     return;
-                   }
-                   if (length <= kLanes<T> && !how.adds && c.rows.table == nullptr) {
-                     set_narrow_rows(sums + done, width, tile.rows, length, c.data + c.rows[tile.row] + offset, c.rows.stride,
-                                     bias.data != nullptr ? bias.data + tile.column + done : nullptr, rectified);
-                     return;
-                   }
-                   for (std::int64_t i = 0; i < tile.rows; ++i) {
-                     T* out = c.data + c.rows[tile.row + i] + offset;
-                     for_each_vector<T>(length, [&](std::int64_t j, std::int64_t part) REEL_LAMBDA {
-                       const T* shift = bias.data != nullptr ? bias.data + tile.column + done + j : nullptr;
-                       deliver_vector(load(sums + i * width + done + j, part), out + j, part, how.adds, shift,
-                                      rectified);
-                     });
-                   }
-                 });
+    for_each_run(
+        c.columns, tile.column, tile.columns,
+        [&](std::int64_t done, std::int64_t offset, std::int64_t length) REEL_LAMBDA {
+          if (how.adds && bias.data == nullptr && !rectified) {
+            add_to_rows(sums + done, width, tile, length, c.data + offset, c.rows);
+            return;
+          }
+          if (length <= kLanes<T> && !how.adds && c.rows.table == nullptr) {
+            set_narrow_rows(sums + done, width, tile.rows, length, c.data + c.rows[tile.row] + offset, c.rows.stride,
+                            bias.data != nullptr ? bias.data + tile.column + done : nullptr, rectified);
+            return;
+          }
+          for (std::int64_t i = 0; i < tile.rows; ++i) {
+            T* out = c.data + c.rows[tile.row + i] + offset;
+            for_each_vector<T>(length, [&](std::int64_t j, std::int64_t part) REEL_LAMBDA {
+              const T* shift = bias.data != nullptr ? bias.data + tile.column + done + j : nullptr;
+              deliver_vector(load(sums + i * width + done + j, part), out + j, part, how.adds, shift, rectified);
+            });
+          }
+        });
     return;
   }
   T* const corner = c.data + c.rows[tile.row] + tile.column * c.columns.stride;

@@ -1,0 +1,194 @@
+// The CPU's loops depend on where their operands lie, on their strides, and on whether a result fits the caches.
+#include <reel/autograd/grad.h>
+#include <reel/core/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "tests/support/checks.h"
+
+namespace reel::test {
+namespace {
+
+Tensor small_integers(const Shape& shape, DType dtype = float32) { return randint(0, 100, shape).to(dtype); }
+
+// A copy that starts so many elements into its memory, among NaNs.
+Tensor shifted(const Tensor& x, std::int64_t offset) {
+  const Tensor room = full({x.numel() + 2 * offset}, NAN, {.dtype = x.dtype()});
+  return room.narrow(0, offset, x.numel()).reshape(x.shape()).copy_(x);
+}
+
+// Compares a matrix with `element(row, column)`, and names the first difference.
+template <class T = double, class Element>
+testing::AssertionResult holds(const Tensor& x, const Element& element) {
+  const std::vector<T> values = x.to_vector<T>();
+  const std::int64_t rows = x.size(0);
+  const std::int64_t columns = x.size(1);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t column = 0; column < columns; ++column) {
+      const T got = values[row * columns + column];
+      if (got != static_cast<T>(element(row, column)))
+        return testing::AssertionFailure() << x.shape() << " has " << got << " at " << row << ", " << column;
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+auto reader_of(const Tensor& matrix) {
+  return [values = matrix.to_vector<double>(), columns = matrix.size(1)](std::int64_t row, std::int64_t column) {
+    return values[row * columns + column];
+  };
+}
+
+TEST(LayoutSweep, SumsHaveTheSameBitsAtAnyAddress) {
+  for (const DType dtype : {float32, float64}) {
+    for (const std::int64_t length : {17, 31, 32, 63, 64, 65, 79, 130, 1000, 5000}) {
+      const Tensor x = randn({3, length}, {.dtype = dtype});
+      for (std::int64_t offset = 1; offset < 16; ++offset) {
+        const Tensor moved = shifted(x, offset);
+        EXPECT_TRUE(identical(sum(moved), sum(x))) << length << " at " << offset;
+        EXPECT_TRUE(identical(sum(moved, 1), sum(x, 1))) << length << " at " << offset;
+        EXPECT_TRUE(identical(norm(moved, 2, 1), norm(x, 2, 1))) << length << " at " << offset;
+      }
+    }
+  }
+}
+
+// Row i has its one unusual value in column i.
+TEST(LayoutSweep, FoldsSeeEachElementOfARow) {
+  for (const DType dtype : {float32, float64}) {
+    for (const std::int64_t length : {17, 18, 32, 33, 64, 65, 80, 81, 97, 150}) {
+      const Tensor diagonal = eye(length) > 0;
+      const auto with = [&](double usual, double unusual) {
+        return shifted(where(diagonal, unusual, full({length, length}, usual, {.dtype = dtype})), length % 7);
+      };
+      const auto all_are = [&](const Tensor& got, double want) { return near(got, full({length}, want), 0, 0); };
+      EXPECT_TRUE(all_are(sum(with(1, 3), 1), static_cast<double>(length + 2))) << length;
+      EXPECT_TRUE(all_are(norm(with(0, -3), 2, 1), 3)) << length;
+      EXPECT_TRUE(all_are(amax(with(-2, -1), 1), -1)) << length;
+      EXPECT_TRUE(all_are(amin(with(2, 1), 1), 1)) << length;
+      EXPECT_TRUE(all_are(amax(with(-HUGE_VAL, HUGE_VAL), 1), HUGE_VAL)) << length;
+      EXPECT_TRUE(all_are(amax(with(HUGE_VAL, NAN), 1), NAN)) << length;
+      EXPECT_TRUE(all_are(amin(with(1, NAN), 1), NAN)) << length;
+    }
+  }
+}
+
+TEST(LayoutSweep, EveryOtherElementIgnoresThoseBetween) {
+  for (const DType dtype : {float32, float64}) {
+    for (const std::int64_t length : {5, 9, 17, 33, 129, 160, 1025, 3000}) {
+      const Tensor x = small_integers({3, length}, dtype);
+      const Tensor spaced = stack({x, full_like(x, NAN)}, 2).select(2, 0);
+      const auto at = reader_of(x);
+      const auto row_sum = [&](std::int64_t row, std::int64_t /*column*/) {
+        double total = 0;
+        for (std::int64_t i = 0; i < length; ++i) total += at(row, i);
+        return total;
+      };
+      EXPECT_TRUE(holds(spaced.contiguous(), at));
+      EXPECT_TRUE(holds(sum(spaced, 1).unsqueeze(1), row_sum));
+      EXPECT_EQ(sum(spaced).item<double>(), row_sum(0, 0) + row_sum(1, 0) + row_sum(2, 0));
+    }
+  }
+}
+
+TEST(LayoutSweep, NarrowColumnsAreFoldedWhole) {
+  for (std::int64_t columns = 2; columns <= 9; ++columns) {
+    for (const std::int64_t rows : {32, 40, 64, 131}) {
+      const Tensor x = small_integers({rows, columns});
+      const auto at = reader_of(x);
+      const auto folded = [&](auto combine) {
+        return [&, combine](std::int64_t /*row*/, std::int64_t column) {
+          double total = at(0, column);
+          for (std::int64_t i = 1; i < rows; ++i) total = combine(total, at(i, column));
+          return total;
+        };
+      };
+      EXPECT_TRUE(holds(sum(x, 0).unsqueeze(0), folded([](double a, double b) { return a + b; })));
+      EXPECT_TRUE(holds(amax(x, 0).unsqueeze(0), folded([](double a, double b) { return std::max(a, b); })));
+    }
+  }
+}
+
+TEST(LayoutSweep, TransposedAndBroadcastOperands) {
+  for (const DType dtype : {uint8, int32, float32, float64}) {
+    for (const Shape& shape : {Shape{2, 300}, {5, 97}, {7, 6}, {9, 7}, {17, 257}, {35, 530}, {300, 259}}) {
+      const Tensor a = small_integers(shape, dtype);
+      const Tensor source = small_integers({shape[1], shape[0]}, dtype);
+      const Tensor b = source.transpose();
+      const Tensor flags = (source > 50).transpose();
+      const auto in_a = reader_of(a);
+      const auto in_source = reader_of(source);
+      using Index = std::int64_t;
+      EXPECT_TRUE(holds(b.contiguous(), [&](Index i, Index j) { return in_source(j, i); }));
+      EXPECT_TRUE(holds(a + b, [&](Index i, Index j) { return in_a(i, j) + in_source(j, i); }));
+      EXPECT_TRUE(holds(a + a[0], [&](Index i, Index j) { return in_a(i, j) + in_a(0, j); }));
+      EXPECT_TRUE(holds(a.clone() += a.narrow(1, 0, 1), [&](Index i, Index j) { return in_a(i, j) + in_a(i, 0); }));
+      EXPECT_TRUE(holds(a.clone() += b, [&](Index i, Index j) { return in_a(i, j) + in_source(j, i); }));
+      EXPECT_TRUE(holds(where(flags, a, b),
+                        [&](Index i, Index j) { return in_source(j, i) > 50 ? in_a(i, j) : in_source(j, i); }));
+    }
+  }
+}
+
+// Just over 32 MiB, in rows that start anywhere in a cache line.
+TEST(LayoutSweep, ResultsThatOutgrowTheCaches) {
+  constexpr std::int64_t kRows = 2049;
+  constexpr std::int64_t kColumns = 4099;
+  using Index = std::int64_t;
+  const Tensor column = arange(kRows).unsqueeze(1).to(float32);
+  const Tensor row = (arange(kColumns) * kRows).to(float32);
+  const auto at = [](Index i, Index j) { return i + j * kRows; };
+  const Tensor x = column + row;
+  EXPECT_TRUE(holds<float>(x, at));
+  EXPECT_TRUE(holds<float>(x + x, [&](Index i, Index j) { return 2 * at(i, j); }));
+  EXPECT_TRUE(holds<float>(x.to(int32), at));
+  EXPECT_TRUE(holds<float>(flip(x, {1}), [&](Index i, Index j) { return at(i, kColumns - 1 - j); }));
+  EXPECT_TRUE(holds<float>(cat({column, x}, 1), [&](Index i, Index j) { return j == 0 ? i : at(i, j - 1); }));
+}
+
+TEST(LayoutSweep, TakesRowsOfAnyLength) {
+  const std::vector<std::int64_t> picks = {4, 0, 6, 6, 1};
+  for (const std::int64_t length : {511, 512, 513, 576, 1001, 16384, 16385}) {
+    const Tensor x = small_integers({7, length}, uint8);
+    const auto at = reader_of(x);
+    EXPECT_TRUE(
+        holds(index_select(x, 0, tensor(picks)), [&](std::int64_t i, std::int64_t j) { return at(picks[i], j); }));
+  }
+}
+
+TEST(LayoutSweep, SearchesShortAndLongRowsAlike) {
+  const std::vector<float> values = randint(-1, 42, {77}).to_vector<float>();
+  for (const std::int64_t length : {1, 7, 8, 9, 32, 33, 64, 65, 128, 129}) {
+    std::vector<float> keys = randint(0, 40, {length}).to_vector<float>();
+    std::ranges::sort(keys);
+    for (const bool right : {false, true}) {
+      const auto place = [&](std::int64_t /*row*/, std::int64_t i) {
+        return (right ? std::ranges::upper_bound(keys, values[i]) : std::ranges::lower_bound(keys, values[i])) -
+               keys.begin();
+      };
+      EXPECT_TRUE(holds(searchsorted(tensor(keys), tensor(values), right).unsqueeze(0), place)) << length;
+    }
+  }
+}
+
+TEST(LayoutSweep, CrossEntropyOfFewClassesHasItsGradient) {
+  for (std::int64_t classes = 1; classes <= 9; ++classes) {
+    const Tensor logits = randn({45, classes}).requires_grad_();
+    const Tensor labels = randint(classes, {45});
+    const auto at = reader_of(logits);
+    std::vector<double> want;
+    for (std::int64_t row = 0; row < 45; ++row) {
+      double total = 0;
+      for (std::int64_t i = 0; i < classes; ++i) total += std::exp(at(row, i));
+      for (std::int64_t i = 0; i < classes; ++i)
+        want.push_back((std::exp(at(row, i)) / total - (labels[row].item<std::int64_t>() == i ? 1 : 0)) / 45);
+    }
+    const Tensor got = autograd::grad(cross_entropy(logits, labels), {logits})[0];
+    EXPECT_TRUE(near(got, tensor(want).reshape(logits.shape()), 1e-5, 1e-8)) << classes;
+  }
+}
+
+}  // namespace
+}  // namespace reel::test
