@@ -21,7 +21,8 @@ Matrix<T> transposed(const Matrix<T>& matrix) {
 
 template <class T>
 Product<T> transposed(const Product<T>& p) {
-  return {p.n, p.m, p.k, transposed(p.b), transposed(p.a), transposed(p.c), transposed(p.bias), p.relu, p.accumulate};
+  return {p.n,    p.m,          p.k,     transposed(p.b), transposed(p.a), transposed(p.c), transposed(p.bias),
+          p.relu, p.accumulate, nullptr, p.wanted};
 }
 
 template <class T>
@@ -87,7 +88,7 @@ Method<T> dense_method(const Product<T>& p) {
   const double tiles =
       m * k * (vectors * 0.55 + (is_transposed ? 0.25 : 0)) + n * k * copy_cost(p.b) + passes * m * n * copy_cost(p.c);
   if (p.a.columns.stride == 1 && p.b.rows.stride == 1 && p.k > 0 && !has_tables(p.a)) {
-    // For four columns at a time, which are quickest if they fit in L1 and meet three rows at once.
+    // For four columns at a time, which are quickest if they fit in L1 and meet several rows at once.
     const double step = p.k * sizeof(T) > 6144 ? 3 : 2.2;
     const double dots = static_cast<double>(ceil_div(p.n, 4)) *
                         (static_cast<double>(ceil_div(p.k, routines.lanes)) * std::max(m * step, 4.0) + m * 10);

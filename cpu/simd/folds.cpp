@@ -130,7 +130,10 @@ HWY_INLINE T extreme_of(const T* x, std::int64_t count) {
   // Infinities of both signs give a NaN too.
   if (HWY_UNLIKELY(!AllFalse(d, IsNaN(sum))) && std::any_of(x, x + count, [](T value) { return std::isnan(value); }))
     return std::numeric_limits<T>::quiet_NaN();
-  return Kind == Fold::max ? max_of_lanes(best) : min_of_lanes(best);
+  const T extreme = Kind == Fold::max ? max_of_lanes(best) : min_of_lanes(best);
+  if (extreme != 0) return extreme;
+  // Which of two zeros has won depends on the address, so the first one is taken.
+  return *std::find(x, x + count - 1, T{0});
 }
 
 // Folds `Width` vectors of columns, of which the last may be short.

@@ -15,15 +15,15 @@ struct Case {
   std::int64_t height;
   std::int64_t width;
   std::int64_t filters;
-  std::int64_t window;
+  std::int64_t window;  // its height; it is one column wider
   std::int64_t stride;
   std::int64_t padding;
   std::int64_t dilation;
 };
 
 // Padded and not, with shares of one batch and of several, even and uneven.
-const std::vector<Case> kCases = {{45, 1, 20, 21, 20, 5, 1, 0, 1}, {131, 5, 15, 17, 7, 3, 1, 1, 1},
-                                  {37, 9, 30, 26, 3, 3, 2, 2, 2},  {150, 2, 40, 41, 9, 2, 1, 1, 1},
+const std::vector<Case> kCases = {{45, 1, 20, 22, 20, 5, 1, 0, 1}, {131, 5, 15, 17, 7, 3, 1, 1, 1},
+                                  {37, 9, 30, 28, 3, 3, 2, 2, 2},  {150, 2, 40, 41, 9, 2, 1, 1, 1},
                                   {9, 3, 70, 66, 4, 3, 1, 2, 2},   {4100, 6, 3, 3, 5, 3, 1, 1, 1}};
 
 // The result, and the gradients of the input and the weight.
@@ -35,10 +35,10 @@ std::vector<Tensor> computed(const Case& c, const Tensor& x, const Tensor& weigh
 }
 
 Shape output_shape(const Case& c) {
-  const auto side = [&](std::int64_t size) {
-    return (size + 2 * c.padding - c.dilation * (c.window - 1) - 1) / c.stride + 1;
+  const auto side = [&](std::int64_t size, std::int64_t window) {
+    return (size + 2 * c.padding - c.dilation * (window - 1) - 1) / c.stride + 1;
   };
-  return {c.images, c.filters, side(c.height), side(c.width)};
+  return {c.images, c.filters, side(c.height, c.window), side(c.width, c.window + 1)};
 }
 
 std::vector<Tensor> by_plain_loops(const Case& c, const Tensor& x, const Tensor& weight, const Tensor& bias,
@@ -58,10 +58,10 @@ std::vector<Tensor> by_plain_loops(const Case& c, const Tensor& x, const Tensor&
     const std::int64_t top = at / columns % rows * c.stride - c.padding;
     const std::int64_t left = at % columns * c.stride - c.padding;
     out[at] = shifts[filter];
-    std::int64_t tap = filter * c.channels * c.window * c.window;
+    std::int64_t tap = filter * c.channels * c.window * (c.window + 1);
     for (std::int64_t channel = 0; channel < c.channels; ++channel) {
       for (std::int64_t row = top; row < top + c.window * c.dilation; row += c.dilation) {
-        for (std::int64_t column = left; column < left + c.window * c.dilation; column += c.dilation, ++tap) {
+        for (std::int64_t column = left; column < left + (c.window + 1) * c.dilation; column += c.dilation, ++tap) {
           if (row < 0 || row >= c.height || column < 0 || column >= c.width) continue;
           const std::int64_t cell = ((image * c.channels + channel) * c.height + row) * c.width + column;
           out[at] += in[cell] * taps[tap];
@@ -82,13 +82,17 @@ TEST(ConvolutionSweep, IsExactOnManyImages) {
     const DType dtype = c.window == 2 ? float64 : float32;
     const auto draw = [&](const Shape& shape) { return randint(-3, 4, shape, {.dtype = dtype}); };
     const Tensor x = draw({c.images, c.channels, c.height, c.width}).requires_grad_();
-    const Tensor weight = draw({c.filters, c.channels, c.window, c.window}).requires_grad_();
+    const Tensor weight = draw({c.filters, c.channels, c.window, c.window + 1}).requires_grad_();
     const Tensor bias = draw({c.filters});
     const Tensor dense = draw(output_shape(c));
     for (const Tensor& upstream : {dense, where(rand(dense.shape()) < 0.05, dense, 0)}) {
       const std::vector<Tensor> got = computed(c, x, weight, bias, upstream);
       const std::vector<Tensor> want = by_plain_loops(c, x, weight, bias, upstream);
       for (int i = 0; i < 3; ++i) EXPECT_TRUE(near(got[i], want[i], 0, 0)) << x.shape() << ", part " << i;
+      const Tensor rectified =
+          conv2d(x, weight, bias,
+                 {.stride = c.stride, .padding = c.padding, .dilation = c.dilation, .activation = Activation::relu});
+      EXPECT_TRUE(near(rectified, relu(want[0]), 0, 0)) << x.shape();
     }
   }
   set_memory_checks(false);
@@ -99,7 +103,7 @@ TEST(ConvolutionSweep, RoundsAlikeAtAnyThreadCount) {
   const int threads = num_threads();
   for (const Case& c : kCases) {
     const Tensor x = randn({c.images, c.channels, c.height, c.width}).requires_grad_();
-    const Tensor weight = randn({c.filters, c.channels, c.window, c.window}).requires_grad_();
+    const Tensor weight = randn({c.filters, c.channels, c.window, c.window + 1}).requires_grad_();
     const Tensor upstream = randn(output_shape(c));
     set_num_threads(1);
     const std::vector<Tensor> alone = computed(c, x, weight, {}, upstream);

@@ -55,6 +55,22 @@ TEST(LayoutSweep, SumsHaveTheSameBitsAtAnyAddress) {
   }
 }
 
+// Zeros of both signs are equal, and the processor's own maximum picks one by the order of its operands.
+TEST(LayoutSweep, TheFirstOfEqualZerosIsTheExtreme) {
+  const Shape shape = {60, 100};
+  const Tensor x = where(rand(shape) < 0.1, randn(shape) * 0.0, -1 - rand(shape));
+  const auto at = reader_of(x);
+  const auto sign_of_first = [&](std::int64_t row, std::int64_t /*column*/) {
+    std::int64_t i = 0;
+    while (i < 99 && at(row, i) != 0) ++i;
+    return std::signbit(at(row, i)) ? -1 : 1;
+  };
+  for (std::int64_t offset = 0; offset < 16; ++offset) {
+    EXPECT_TRUE(holds(sign(1 / amax(shifted(x, offset), 1)).unsqueeze(1), sign_of_first)) << offset;
+    EXPECT_TRUE(holds(-sign(1 / amin(shifted(-x, offset), 1)).unsqueeze(1), sign_of_first)) << offset;
+  }
+}
+
 // Row i has its one unusual value in column i.
 TEST(LayoutSweep, FoldsSeeEachElementOfARow) {
   for (const DType dtype : {float32, float64}) {
@@ -148,6 +164,18 @@ TEST(LayoutSweep, ResultsThatOutgrowTheCaches) {
   EXPECT_TRUE(holds<float>(cat({column, x}, 1), [&](Index i, Index j) { return j == 0 ? i : at(i, j - 1); }));
 }
 
+TEST(LayoutSweep, WideAndNarrowElementsThatOutgrowTheCaches) {
+  using Index = std::int64_t;
+  const auto counting = [](Index rows, Index columns, DType dtype) {
+    return arange(rows).unsqueeze(1).to(dtype) + arange(columns).to(dtype);
+  };
+  const Tensor wide = counting(1025, 4099, float64);
+  EXPECT_TRUE(holds(wide, [](Index i, Index j) { return i + j; }));
+  EXPECT_TRUE(holds(flip(wide, {1}), [](Index i, Index j) { return i + 4098 - j; }));
+  const Tensor narrow = counting(8193, 4099, uint8);
+  EXPECT_TRUE(holds<std::uint8_t>(narrow, [](Index i, Index j) { return i + j; }));
+}
+
 TEST(LayoutSweep, TakesRowsOfAnyLength) {
   const std::vector<std::int64_t> picks = {4, 0, 6, 6, 1};
   for (const std::int64_t length : {511, 512, 513, 576, 1001, 16384, 16385}) {
@@ -168,7 +196,8 @@ TEST(LayoutSweep, SearchesShortAndLongRowsAlike) {
         return (right ? std::ranges::upper_bound(keys, values[i]) : std::ranges::lower_bound(keys, values[i])) -
                keys.begin();
       };
-      EXPECT_TRUE(holds(searchsorted(tensor(keys), tensor(values), right).unsqueeze(0), place)) << length;
+      for (const Tensor& sorted : {tensor(keys), pad(tensor(keys), {0, 1}, {.value = NAN})})
+        EXPECT_TRUE(holds(searchsorted(sorted, tensor(values), right).unsqueeze(0), place)) << length;
     }
   }
 }
