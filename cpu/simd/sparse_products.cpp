@@ -44,32 +44,40 @@ void list_terms(const Matrix<const T>& a, const Tile& block, Terms<T>& terms) {
   }
 }
 
-// `count` is a whole number of vectors.
+// Aligned rows of `b`, in whole vectors.
 template <class T>
-bool all_finite(const T* x, std::int64_t count) {
+struct Panel {
+  const T* first;
+  std::int64_t rows;
+  std::int64_t stride;
+};
+
+template <int Width, class T>
+HWY_INLINE bool all_finite(const Panel<T>& panel) {
   const Tag<T> d;
   Vector<T> sums[4] = {Zero(d), Zero(d), Zero(d), Zero(d)};
-  for (; count >= 4 * kLanes<T>; count -= 4 * kLanes<T>, x += 4 * kLanes<T>) {
-#pragma GCC unroll 4
-    for (int v = 0; v < 4; ++v) sums[v] = Add(sums[v], Load(d, x + v * kLanes<T>));
+  for (std::int64_t i = 0; i < panel.rows; ++i) {
+#pragma GCC unroll 12
+    for (int v = 0; v < Width; ++v)
+      sums[v % 4] = Add(sums[v % 4], Load(d, panel.first + i * panel.stride + v * kLanes<T>));
   }
-  for (std::int64_t i = 0; i < count; i += kLanes<T>) sums[0] = Add(sums[0], Load(d, x + i));
   return AllTrue(d, IsFinite(Add(Add(sums[0], sums[1]), Add(sums[2], sums[3]))));  // an overflow only costs time
 }
 
 template <int Width, class T>
-HWY_NOINLINE void add_terms(const Terms<T>& terms, std::int64_t rows, const T* panel, bool continues, T* sums,
+HWY_NOINLINE void add_terms(const Terms<T>& terms, std::int64_t rows, const Panel<T> panel, bool continues, T* sums,
                             std::int64_t stride, std::span<Lookahead> ahead) {
   const Tag<T> d;
+  const std::uint64_t kept = all_finite<Width>(panel) ? 0 : ~std::uint64_t{0} >> (kDepth - panel.rows);
   for (std::int64_t i = 0; i < rows; ++i, sums += stride) {
     for (Lookahead& each : ahead) each.advance();
     Vector<T> row[Width];
 #pragma GCC unroll 12
     for (int v = 0; v < Width; ++v) row[v] = Zero(d);
-    for (std::uint64_t rest = terms.present[i]; rest != 0; rest &= rest - 1) {
+    for (std::uint64_t rest = terms.present[i] | kept; rest != 0; rest &= rest - 1) {
       const auto step = static_cast<std::size_t>(std::countr_zero(rest));
       const Vector<T> left = Set(d, terms.values[i][step]);
-      const T* right = panel + step * (Width * kLanes<T>);
+      const T* right = panel.first + static_cast<std::int64_t>(step) * panel.stride;
 #pragma GCC unroll 12
       for (int v = 0; v < Width; ++v) row[v] = MulAdd(left, Load(d, right + v * kLanes<T>), row[v]);
     }
@@ -100,7 +108,21 @@ constexpr bool outgrows_cache(std::int64_t elements) {
   return elements * sizeof(T) > 512 * 1024;
 }
 
-// The part of `b` that is packed next, once `done` of a tile's columns have met a block.
+// Rows a multiple of 1 KiB apart would evict each other. Other aligned ones need no copy.
+template <class T>
+Panel<T> panel_of(const Matrix<const T>& b, const Tile& tile, T* room) {
+  constexpr std::int64_t kLine = 64 / sizeof(T);
+  if (b.rows.table == nullptr && b.columns.table == nullptr && b.columns.stride == 1 && tile.columns % kLanes<T> == 0 &&
+      b.rows.stride % kLine == 0 && b.rows.stride % (16 * kLine) != 0) {
+    const T* const first = b.data + tile.row * b.rows.stride + tile.column;
+    if (reinterpret_cast<std::uintptr_t>(first) % sizeof(Vector<T>) == 0) return {first, tile.rows, b.rows.stride};
+  }
+  const std::int64_t width = ceil_div(tile.columns, kLanes<T>) * kLanes<T>;
+  pack(b, tile, width, room);
+  return {room, tile.rows, width};
+}
+
+// The part of `b` that is used next, once `done` of a tile's columns have met a block.
 template <class T>
 Tile panel_after(const Product<T>& p, const Tile& tile, const Tile& block, std::int64_t done) {
   constexpr std::int64_t kMost = kWidest * kLanes<T>;
@@ -113,15 +135,13 @@ Tile panel_after(const Product<T>& p, const Tile& tile, const Tile& block, std::
 // Adds one block of `a` times its rows of `b` to the sums of a tile of `c`.
 template <class T>
 void add_block(const Product<T>& p, const Tile& tile, const Tile& block, bool continues, T* sums, std::int64_t stride) {
-  HWY_ALIGN T panel[kDepth * kWidest * kLanes<T>];
+  HWY_ALIGN T room[kDepth * kWidest * kLanes<T>];
   Terms<T> terms;
   list_terms(p.a, block, terms);
   for (std::int64_t done = 0, vectors = 0; done < tile.columns; done += vectors * kLanes<T>) {
     vectors = panel_width((tile.columns - done + kLanes<T> - 1) / kLanes<T>);
     const std::int64_t columns = std::min(vectors * kLanes<T>, tile.columns - done);
-    pack(p.b, {block.column, block.columns, tile.column + done, columns}, vectors * kLanes<T>, panel);
-    if (!all_finite(panel, block.columns * vectors * kLanes<T>))
-      std::ranges::fill(terms.present, ~std::uint64_t{0} >> (kDepth - block.columns));
+    const Panel<T> panel = panel_of(p.b, {block.column, block.columns, tile.column + done, columns}, room);
     // The next panel of a large `b` is fetched meanwhile, and so are the next rows of a large `c`.
     Lookahead ahead[2];
     std::size_t wanted = 0;
