@@ -114,12 +114,14 @@ void copy_into(const Tensor& whole, const Shape& shape, const Strides& strides, 
   const DType from = source.dtype();
   std::byte* target = address_of(whole) + offset * width_of(to);
   const std::byte* first = address_of(source);
+  const std::int64_t step = walk.strides[0][1];  // through the source
+  const bool transposes = step > 1 && walk.strides[1][1] == 1;
   const bool streams = is_streamed(whole) && numel(shape) > whole.numel() / 16 && walk.strides[0][0] == 1 &&
-                       walk.sizes[0] >= kChunk && (walk.strides[0][1] <= 1 || walk.strides[1][1] != 1);
+                       walk.sizes[0] >= kChunk && step >= 0 && !transposes;
   const auto copy_range = [&](std::int64_t begin, std::int64_t end) {
     if (streams) {
       walk.for_each_run(begin, end - begin, [&](Steps at, std::int64_t length) {
-        stream_run(target + at[0] * width_of(to), to, first + at[1] * width_of(from), from, walk.strides[0][1], length);
+        stream_run(target + at[0] * width_of(to), to, first + at[1] * width_of(from), from, step, length);
       });
       return simd::arrays().end_streams();
     }

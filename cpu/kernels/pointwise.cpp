@@ -236,10 +236,26 @@ bool run_flat(const KernelCall& call, simd::Loop loop, std::int64_t grain) {
   return true;
 }
 
+// As for `x * 2`, or the gradient of a mean. With few elements, planning a walk would take longer than the loop.
+bool run_with_single_value(const KernelCall& call, const Loops& loops) {
+  const detail::TensorImpl& out = call.outputs[0].impl();
+  if (loops.others == nullptr || loops.others->with_constant == nullptr || call.inputs.size() != 2 ||
+      out.numel >= 2 * loops.float32_grain)
+    return false;
+  const int single = call.input(0).impl().numel == 1 ? 0 : 1;
+  const detail::TensorImpl& value = call.input(single).impl();
+  const detail::TensorImpl& other = call.input(1 - single).impl();
+  if (value.dtype != float32 || other.dtype != float32 || value.numel != 1 || !runs_in_step(other, out)) return false;
+  const void* const in[] = {data_of<float>(call.input(0)), data_of<float>(call.input(1))};
+  loops.others->with_constant->float32[single](data_of<float>(call.outputs[0]), in, out.numel);
+  return true;
+}
+
 [[gnu::noinline]] void run_in_general(const KernelCall& call) {
   const Loops& loops = loops_of(call.op);
   const DType dtype = call.outputs[0].dtype();
   if (dtype == float32 && run_flat<float>(call, loops.float32, loops.float32_grain)) return;
+  if (dtype == float32 && run_with_single_value(call, loops)) return;
   if (dtype == float64 && run_flat<double>(call, loops.float64, loops.float64_grain)) return;
   run_strided(call);
 }

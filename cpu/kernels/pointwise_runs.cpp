@@ -52,7 +52,7 @@ class Runs {
       };
       // A store across two cache lines takes twice as long.
       const Operand& out = operands_[0];
-      const std::int64_t head = length < 192 ? 0 : -misalignment(out.at(at[0]), out.width) & (per_line - 1);
+      const std::int64_t head = length < kChunk ? 0 : -misalignment(out.at(at[0]), out.width) & (per_line - 1);
       if (head > 0) run(0, head);
       run(head, length - head);
     });

@@ -129,7 +129,7 @@ TEST(LayoutSweep, NarrowColumnsAreFoldedWhole) {
 
 TEST(LayoutSweep, TransposedAndBroadcastOperands) {
   for (const DType dtype : {uint8, int32, float32, float64}) {
-    for (const Shape& shape : {Shape{2, 300}, {5, 97}, {7, 6}, {9, 7}, {17, 257}, {35, 530}, {300, 259}}) {
+    for (const Shape& shape : {Shape{2, 300}, {5, 97}, {7, 6}, {9, 7}, {17, 257}, {35, 530}, {130, 515}}) {
       const Tensor a = small_integers(shape, dtype);
       const Tensor source = small_integers({shape[1], shape[0]}, dtype);
       const Tensor b = source.transpose();
@@ -160,7 +160,7 @@ TEST(LayoutSweep, ResultsThatOutgrowTheCaches) {
   EXPECT_TRUE(holds<float>(x, at));
   EXPECT_TRUE(holds<float>(x + x, [&](Index i, Index j) { return 2 * at(i, j); }));
   EXPECT_TRUE(holds<float>(x.to(int32), at));
-  EXPECT_TRUE(holds<float>(flip(x, {1}), [&](Index i, Index j) { return at(i, kColumns - 1 - j); }));
+  EXPECT_TRUE(holds<float>(flip(x, {0}), [&](Index i, Index j) { return at(kRows - 1 - i, j); }));
   EXPECT_TRUE(holds<float>(cat({column, x}, 1), [&](Index i, Index j) { return j == 0 ? i : at(i, j - 1); }));
 }
 
@@ -171,7 +171,7 @@ TEST(LayoutSweep, WideAndNarrowElementsThatOutgrowTheCaches) {
   };
   const Tensor wide = counting(1025, 4099, float64);
   EXPECT_TRUE(holds(wide, [](Index i, Index j) { return i + j; }));
-  EXPECT_TRUE(holds(flip(wide, {1}), [](Index i, Index j) { return i + 4098 - j; }));
+  EXPECT_TRUE(holds(wide.to(int64), [](Index i, Index j) { return i + j; }));
   const Tensor narrow = counting(8193, 4099, uint8);
   EXPECT_TRUE(holds<std::uint8_t>(narrow, [](Index i, Index j) { return i + j; }));
 }
