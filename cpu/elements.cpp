@@ -18,11 +18,12 @@ constexpr std::int64_t kClearedBytes = 8 * kGrain;
 void stream_run(std::byte* out, DType to, const std::byte* in, DType from, std::int64_t stride, std::int64_t length) {
   if (to == from && stride == 1) return simd::arrays().stream(out, in, length * width_of(to));
   const Converter convert = converter(to, from);
-  const std::int64_t chunk = streamed_chunk(width_of(to));
+  const std::int64_t chunk = stride == 0 ? std::int64_t{sizeof(Buffer)} / width_of(to) : streamed_chunk(width_of(to));
   Buffer buffer;
+  if (stride == 0) convert(buffer.bytes, 1, in, 0, std::min(chunk, length));
   for (std::int64_t first = 0, count = 0; first < length; first += count) {
     count = std::min(chunk - (first == 0 ? misalignment(out, width_of(to)) : 0), length - first);
-    convert(buffer.bytes, 1, in + first * stride * width_of(from), stride, count);
+    if (stride != 0) convert(buffer.bytes, 1, in + first * stride * width_of(from), stride, count);
     simd::arrays().stream(out + first * width_of(to), buffer.bytes, count * width_of(to));
   }
 }

@@ -172,6 +172,8 @@ TEST(LayoutSweep, WideAndNarrowElementsThatOutgrowTheCaches) {
   const Tensor wide = counting(1025, 4099, float64);
   EXPECT_TRUE(holds(wide, [](Index i, Index j) { return i + j; }));
   EXPECT_TRUE(holds(wide.to(int64), [](Index i, Index j) { return i + j; }));
+  EXPECT_TRUE(holds(full_like(wide, 7), [](Index /*i*/, Index /*j*/) { return 7; }));
+  EXPECT_TRUE(holds(wide.narrow(1, 0, 1).expand(wide.shape()).contiguous(), [](Index i, Index /*j*/) { return i; }));
   const Tensor narrow = counting(8193, 4099, uint8);
   EXPECT_TRUE(holds<std::uint8_t>(narrow, [](Index i, Index j) { return i + j; }));
 }
