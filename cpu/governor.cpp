@@ -109,7 +109,10 @@ void Governor::judge_trial(double pace, std::int64_t now) {
   steady_laps_ = uneven_laps_ = 0;
   // The next trial of the worse way will lose about this much in its two laps. A win is checked sooner.
   const double loss = 2 * std::abs(pace - usual) * static_cast<double>(last_lap_.loops);
-  const double rest = loss * (wins_ == 2 ? kRestPerLoss / 4 : kRestPerLoss);
+  double rest = loss * (wins_ == 2 ? kRestPerLoss / 4 : kRestPerLoss);
+  // What made threads slow may pass, and the longer it has lasted, the less likely that is.
+  if (alone_ && wins_ == 2) alone_since_ = now;
+  if (alone_) rest = std::min(rest, static_cast<double>(now - alone_since_));
   best_pace_ = wins_ == 2 ? pace : usual;
   last_trial_ = now;
   next_trial_ = now + std::clamp(static_cast<std::int64_t>(rest), kShortestRest, kLongestRest);

@@ -52,7 +52,8 @@ class Governor {
   Lap last_lap_;
 
   bool alone_ = false;
-  Filter tried_;  // any other loop is always shared
+  std::int64_t alone_since_ = 0;  // when that won its trial
+  Filter tried_;                  // any other loop is always shared
   bool on_trial_ = false;
   std::array<double, 3> paces_{};  // of the last laps outside a trial, in nanoseconds a loop
   double best_pace_ = 0;           // since the last trial

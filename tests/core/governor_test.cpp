@@ -77,6 +77,15 @@ TEST_F(Governed, LeavesBusyCoresAndComesBack) {
   EXPECT_LT(mean_time(idle, 3000), 1.03 * 1100);
 }
 
+TEST_F(Governed, ComesBackSoonAfterAShortDisturbance) {
+  const Step idle = step_of(1, 300, 150);
+  mean_time(idle, 500);
+  mean_time(step_of(1, 300, 4000), 8);
+  EXPECT_GT(mean_time(idle, 4), 250);  // so it had left the threads
+  mean_time(idle, 40);
+  EXPECT_LT(mean_time(idle, 200), 1.03 * 150);
+}
+
 TEST_F(Governed, NeverRunsALongStepAlone) { EXPECT_EQ(mean_time(step_of(10, 5000, 400), 5000), 4000); }
 
 TEST_F(Governed, SharesALoopThatItHasNotTried) {
