@@ -25,6 +25,31 @@ void in_shares(std::int64_t count, const Body& body) {
                [&](std::int64_t begin, std::int64_t end) { body(Share{begin, end}); });
 }
 
+// A few flat inputs with long rows take turns row by row, so that every array is met in the order of memory.
+bool cat_by_rows(const KernelCall& call, std::int64_t rows) {
+  const Tensor& out = call.outputs[0];
+  const auto is_flat = [&](TensorRef x) {
+    return x->is_contiguous() && x->dtype() == out.dtype() && x->numel() >= kChunk * rows;
+  };
+  if (call.inputs.size() > 8 || !out.is_contiguous() || is_streamed(out) || rows < 64 ||
+      !std::ranges::all_of(call.inputs, is_flat))
+    return false;
+  const auto row_bytes = [&](const Tensor& x) {
+    return x.numel() / rows * static_cast<std::int64_t>(size_of(x.dtype()));
+  };
+  parallel_for(rows, grain_for(out.numel() / rows), [&](std::int64_t begin, std::int64_t end) {
+    std::byte* to = address_of(out) + begin * row_bytes(out);
+    for (std::int64_t row = begin; row < end; ++row) {
+      for (const TensorRef input : call.inputs) {
+        const std::int64_t bytes = row_bytes(*input);
+        simd::arrays().copy(to, address_of(*input) + row * bytes, bytes);
+        to += bytes;
+      }
+    }
+  });
+  return true;
+}
+
 void cat(const KernelCall& call) {
   const Tensor& out = call.outputs[0];
   const std::int64_t axis = call.attrs[0].integer();
@@ -37,6 +62,7 @@ void cat(const KernelCall& call) {
   };
   const bool pieces_take_turns = out.size(axis) * out.strides()[axis] < out.numel();
   if (!pieces_take_turns) return copy_all(nullptr);
+  if (cat_by_rows(call, out.numel() / (out.size(axis) * out.strides()[axis]))) return;
   in_shares(out.numel(), [&](const Share& share) { copy_all(&share); });
 }
 

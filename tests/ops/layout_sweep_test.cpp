@@ -178,6 +178,18 @@ TEST(LayoutSweep, WideAndNarrowElementsThatOutgrowTheCaches) {
   EXPECT_TRUE(holds<std::uint8_t>(narrow, [](Index i, Index j) { return i + j; }));
 }
 
+TEST(LayoutSweep, JoinsLongRows) {
+  for (const DType dtype : {uint8, float32}) {
+    const Tensor a = small_integers({70, 3 * 171}, dtype);
+    const Tensor b = small_integers({70, 3 * 200}, dtype);
+    const auto in_a = reader_of(a);
+    const auto in_b = reader_of(b);
+    const auto joined = [&](std::int64_t i, std::int64_t j) { return j < 513 ? in_a(i, j) : in_b(i, j - 513); };
+    EXPECT_TRUE(holds(cat({a, b}, 1), joined));
+    EXPECT_TRUE(holds(cat({a.reshape({7, 10, -1, 3}), b.reshape({7, 10, -1, 3})}, 2).reshape({70, -1}), joined));
+  }
+}
+
 TEST(LayoutSweep, TakesRowsOfAnyLength) {
   const std::vector<std::int64_t> picks = {4, 0, 6, 6, 1};
   for (const std::int64_t length : {511, 512, 513, 576, 1001, 16384, 16385}) {
