@@ -108,11 +108,31 @@ class Reducer : Reduction {
     return room;
   }
 
-  // As for one part of complex numbers.
-  bool sums_every_other() const {
-    return Kind == Fold::sum && std::is_floating_point_v<T> && terms_ != Terms::squared &&
-           input_.first_if<T>() != nullptr && input_.walk().strides[0][0] == 2 &&
+  // Whether long runs can be added up where they lie, though their terms are squares, or every other element, as one
+  // part of complex numbers is.
+  bool sums_in_place() const {
+    return Kind == Fold::sum && std::is_floating_point_v<T> && input_.first_if<T>() != nullptr &&
+           input_.walk().strides[0][0] == (terms_ == Terms::squared ? 1 : 2) &&
            std::min(length, input_.walk().sizes[0]) > 8 * kShortRow;
+  }
+
+  Wide<T> sum_in_place(std::int64_t begin, std::int64_t end) const {
+    const std::int64_t step = input_.walk().strides[0][0];
+    const std::int64_t block = kBlockLength / step;
+    Wide<T> total = 0;
+    input_.walk().for_each_run(begin, end - begin, [&](Walk<1>::Steps at, std::int64_t count) {
+      for (std::int64_t i = 0; i < count; i += block) {
+        const T* const x = input_.first_if<T>() + at[0] + i * step;
+        T part = 0;
+        if (step == 2) {
+          part = folds<T>().sum_every_other(x, std::min(block, count - i));
+        } else {
+          folds<T>().fold_each(Kind, true, {x, 1, std::min(block, count - i), 0}, &part);
+        }
+        total += part;
+      }
+    });
+    return total;
   }
 
   Wide<T> fold_range(std::int64_t begin, std::int64_t end) const {
@@ -128,14 +148,7 @@ class Reducer : Reduction {
       return total;
     }
     if constexpr (std::is_floating_point_v<T>) {
-      if (sums_every_other()) {
-        input_.walk().for_each_run(begin, end - begin, [&](Walk<1>::Steps at, std::int64_t count) {
-          for (std::int64_t i = 0; i < count; i += kBlockLength / 2)
-            total +=
-                folds<T>().sum_every_other(input_.first_if<T>() + at[0] + 2 * i, std::min(kBlockLength / 2, count - i));
-        });
-        return total;
-      }
+      if (sums_in_place()) return sum_in_place(begin, end);
     }
     alignas(64) T room[kBlockLength];
     for (; begin < end; begin += kBlockLength) {
@@ -168,7 +181,7 @@ class Reducer : Reduction {
     if (reduce_rows_in_place(begin, end)) return;
     // Rows that fit a block are read together, unless that would copy what can be used in place.
     const bool lies_in_rows = flat_ != nullptr && input_.walk().rank > 1 && input_.walk().sizes[0] > kShortRow;
-    if (length > 0 && length <= kBlockLength && !lies_in_rows && !sums_every_other()) {
+    if (length > 0 && length <= kBlockLength && !lies_in_rows && !sums_in_place()) {
       alignas(64) T room[kBlockLength];
       T totals[kChunk];
       const std::int64_t block = std::min(kChunk, kBlockLength / length);

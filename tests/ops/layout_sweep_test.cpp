@@ -109,6 +109,13 @@ TEST(LayoutSweep, EveryOtherElementIgnoresThoseBetween) {
   }
 }
 
+TEST(LayoutSweep, NormsOfLongRowsCountEachElement) {
+  for (const std::int64_t side : {13, 46, 91}) {
+    const Tensor x = full({3, side * side + 5}, -2.0).narrow(1, 2, side * side);
+    EXPECT_TRUE(near(norm(x, 2, 1), full({3}, 2 * side), 0, 0)) << side;
+  }
+}
+
 TEST(LayoutSweep, NarrowColumnsAreFoldedWhole) {
   for (std::int64_t columns = 2; columns <= 9; ++columns) {
     for (const std::int64_t rows : {32, 40, 64, 131}) {
