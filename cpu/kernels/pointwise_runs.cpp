@@ -43,6 +43,8 @@ class Runs {
   void operator()(std::int64_t begin, std::int64_t end) const {
     if (by_tiles_) return run_by_tiles(begin, end);
     if (!is_direct_ || streams_) return run_through_buffers(begin, end);
+    if (const int row = end - begin >= 8 * kStretch ? broadcast_row() : 0; row != 0)
+      return run_across_rows(row, begin, end);
     const std::int64_t per_line = 64 / operands_[0].width;
     walk_.for_each_run(begin, end - begin, [&](const Steps& at, std::int64_t length) {
       const auto run = [&](std::int64_t first, std::int64_t count) {
@@ -60,6 +62,7 @@ class Runs {
 
  private:
   using Steps = Walk<kOperands>::Steps;
+  static constexpr std::int64_t kStretch = 4 * kChunk;
 
   struct Operand {
     std::byte* first = nullptr;
@@ -98,6 +101,36 @@ class Runs {
       }
     });
     if (streams_) simd::arrays().end_streams();
+  }
+
+  // The input that is one row for all, as a bias is, if the other operands are flat. Otherwise 0.
+  int broadcast_row() const {
+    if (walk_.rank != 2 || walk_.sizes[0] > kStretch) return 0;
+    int row = 0;
+    for (int i = 0; i < kOperands; ++i) {
+      const std::int64_t down = walk_.strides[1][i];
+      if (down == operands_[i].stride * walk_.sizes[0]) continue;
+      if (i == 0 || down != 0 || row != 0) return 0;
+      row = i;
+    }
+    return row;
+  }
+
+  // With that row laid out several times, the loop goes on in whole cache lines from one row to the next.
+  void run_across_rows(int row, std::int64_t begin, std::int64_t end) const {
+    const std::int64_t length = walk_.sizes[0];
+    const std::int64_t width = operands_[row].width;
+    alignas(64) std::byte repeated[3 * kStretch * sizeof(double)];
+    for (std::int64_t first = 0; first < kStretch + length; first += length)
+      simd::arrays().copy(repeated + first * width, operands_[row].first, length * width);
+    for (std::int64_t count = 0; begin < end; begin += count) {
+      const auto place = [&](int i) {
+        return i == row ? repeated + begin % length * width : operands_[i].at(begin * operands_[i].stride);
+      };
+      const void* const in[] = {place(1), place(2), place(3)};
+      count = std::min(kStretch - misalignment(place(0), operands_[0].width), end - begin);
+      loop_(place(0), in, count);
+    }
   }
 
   // Several runs at a time use all of each cache line of a transposed input.

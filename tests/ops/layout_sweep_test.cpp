@@ -136,7 +136,17 @@ TEST(LayoutSweep, NarrowColumnsAreFoldedWhole) {
 
 TEST(LayoutSweep, TransposedAndBroadcastOperands) {
   for (const DType dtype : {uint8, int32, float32, float64}) {
-    for (const Shape& shape : {Shape{2, 300}, {5, 97}, {7, 6}, {9, 7}, {17, 257}, {35, 530}, {130, 515}}) {
+    for (const Shape& shape : {Shape{2, 300},
+                               {5, 97},
+                               {7, 6},
+                               {9, 7},
+                               {17, 257},
+                               {35, 530},
+                               {130, 515},
+                               {9, 2047},
+                               {9, 2048},
+                               {9, 2049},
+                               {701, 97}}) {
       const Tensor a = small_integers(shape, dtype);
       const Tensor source = small_integers({shape[1], shape[0]}, dtype);
       const Tensor b = source.transpose();
@@ -148,6 +158,9 @@ TEST(LayoutSweep, TransposedAndBroadcastOperands) {
       EXPECT_TRUE(holds(a + b, [&](Index i, Index j) { return in_a(i, j) + in_source(j, i); }));
       EXPECT_TRUE(holds(a + a[0], [&](Index i, Index j) { return in_a(i, j) + in_a(0, j); }));
       EXPECT_TRUE(holds(a.clone() += a.narrow(1, 0, 1), [&](Index i, Index j) { return in_a(i, j) + in_a(i, 0); }));
+      EXPECT_TRUE(holds(a[1] + a, [&](Index i, Index j) { return in_a(1, j) + in_a(i, j); }));
+      EXPECT_TRUE(
+          holds(where(a[0] > 50, a, a + a), [&](Index i, Index j) { return in_a(i, j) * (in_a(0, j) > 50 ? 1 : 2); }));
       EXPECT_TRUE(holds(a.clone() += b, [&](Index i, Index j) { return in_a(i, j) + in_source(j, i); }));
       EXPECT_TRUE(holds(where(flags, a, b),
                         [&](Index i, Index j) { return in_source(j, i) > 50 ? in_a(i, j) : in_source(j, i); }));
