@@ -41,7 +41,12 @@ class Server:
                 process_group=0,
             )
         self.description = self.answer("its start")
+        self.stop()
+
+    def stop(self) -> None:
+        """Waits until its threads have left their cores, or else the next program's might be woken on a single one."""
         self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def close(self) -> None:
         self.process.kill()
@@ -60,7 +65,7 @@ class Server:
         print(*requests, sep="\n", file=self.process.stdin, flush=True)
         self.process.send_signal(signal.SIGCONT)
         answers = [self.answer(f"'{request}'") for request in requests]
-        self.process.send_signal(signal.SIGSTOP)
+        self.stop()
         return answers[-1].split()
 
     def make(self, name: str) -> list[float]:
