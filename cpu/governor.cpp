@@ -13,6 +13,7 @@ constexpr std::int64_t kShortestRest = 4'000'000;
 constexpr std::int64_t kLongestRest = 5'000'000'000;
 constexpr double kRestPerLoss = 100;  // so that trials cost about 1%
 constexpr double kMargin = 0.98;      // by which the other way must win
+constexpr double kMostColdPace = 3;   // over the usual one
 constexpr int kMostUnevenLaps = 8;
 constexpr std::uint64_t kLeastPatience = 16;
 constexpr std::uint64_t kMostPatience = 1 << 14;
@@ -97,12 +98,17 @@ void Governor::weigh_lap(double pace, std::int64_t now) {
   alone_ = is_new || !alone_;
   tried_ = last_lap_.members;
   on_trial_ = true;
+  are_workers_cold_ = !alone_;
   wins_ = losses_ = 0;
 }
 
 void Governor::judge_trial(double pace, std::int64_t now) {
-  const double usual = usual_pace();
-  ++(pace < kMargin * usual ? wins_ : losses_);
+  // Noise only lengthens a lap, and leaving the threads by mistake costs the most, so their best lap must be beaten.
+  const double usual = alone_ ? std::ranges::min(paces_) : usual_pace();
+  const bool wins = pace < kMargin * usual;
+  // A first shared lap pays for waking the workers and filling their caches, which cannot explain a far longer one.
+  if (std::exchange(are_workers_cold_, false) && !wins && pace < kMostColdPace * usual) return;
+  ++(wins ? wins_ : losses_);
   if (wins_ < 2 && losses_ < 2) return;
   if (losses_ == 2) alone_ = !alone_;
   on_trial_ = false;

@@ -9,8 +9,7 @@ namespace reel::cpu {
 /// Finds out whether a thread's repeating sequence of loops, such as a training step, is quicker with no other threads.
 /// No grain can tell that beforehand: it depends on how far apart the cores' caches are, and on what else they run.
 ///
-/// A lap is a whole number of repeats. After three equal laps, the other way gets up to three, and the better way
-/// stays.
+/// A lap is a whole number of repeats. After three equal laps, the other way gets a few, and the better way stays.
 class Governor {
  public:
   using Clock = std::int64_t (*)();  // in nanoseconds
@@ -55,6 +54,7 @@ class Governor {
   std::int64_t alone_since_ = 0;  // when that won its trial
   Filter tried_;                  // any other loop is always shared
   bool on_trial_ = false;
+  bool are_workers_cold_ = false;
   std::array<double, 3> paces_{};  // of the last laps outside a trial, in nanoseconds a loop
   double best_pace_ = 0;           // since the last trial
   int steady_laps_ = 0;

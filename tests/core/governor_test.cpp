@@ -86,6 +86,21 @@ TEST_F(Governed, ComesBackSoonAfterAShortDisturbance) {
   EXPECT_LT(mean_time(idle, 200), 1.03 * 150);
 }
 
+TEST_F(Governed, KeepsThreadsWhoseBestLapIsTheQuickest) {
+  const Step uneven = {{1, 300, 200}, {1, 300, 310}, {1, 300, 310}};
+  mean_time(uneven, 5000);
+  EXPECT_LT(mean_time(uneven, 1000), 1.03 * (200 + 310 + 310));
+}
+
+TEST_F(Governed, ComesBackToThreadsThatTakeAWhileToWarmUp) {
+  mean_time({{1, 300, 4000}}, 100);
+  int streak = 0;
+  for (int i = 0; i < 3000; ++i) streak = run({1, 300, streak < 2 ? 400 : 150}) ? streak + 1 : 0;
+  const std::int64_t start = now;
+  for (int i = 0; i < 3000; ++i) streak = run({1, 300, streak < 2 ? 400 : 150}) ? streak + 1 : 0;
+  EXPECT_LT(now - start, 3000 * 160'000);
+}
+
 TEST_F(Governed, NeverRunsALongStepAlone) { EXPECT_EQ(mean_time(step_of(10, 5000, 400), 5000), 4000); }
 
 TEST_F(Governed, SharesALoopThatItHasNotTried) {
