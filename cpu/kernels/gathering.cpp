@@ -49,6 +49,7 @@ class Pairing {
     const std::int64_t* const positions = position_data_;
     const auto run = [&](const Steps steps) __attribute__((always_inline)) {
       for (; rows > 0; --rows, at = {at[0] + down[0], at[1] + down[1], at[2] + down[2]}) {
+#pragma GCC unroll 4
         for (std::int64_t i = 0; i < length; ++i) {
           std::uint64_t place = positions[at[2] + i * steps[2]];
           if (place >= limit) [[unlikely]] {

@@ -26,19 +26,14 @@ void softmax(const KernelCall& call) {
   for_each_block(call.input(0), [&](std::int64_t first, std::int64_t rows) {
     const T* x = data_of<T>(call.input(0)) + first * columns;
     T* out = data_of<T>(call.outputs[0]) + first * columns;
-    if (!Logarithm && columns < 2 * routines.lanes) return routines.narrow_softmax(x, rows, columns, out);
+    if constexpr (!Logarithm) return routines.softmax(x, rows, columns, out);
     T maxima[kMostRows];
     T sums[kMostRows];
     routines.softmax_statistics(x, rows, columns, maxima, sums);
-    if constexpr (Logarithm) {
-      routines.log(sums, rows, sums);
-      for (std::int64_t row = 0; row < rows; ++row) {
+    routines.log(sums, rows, sums);
+    for (std::int64_t row = 0; row < rows; ++row) {
 #pragma omp simd
-        for (std::int64_t i = row * columns; i < (row + 1) * columns; ++i) out[i] = (x[i] - maxima[row]) - sums[row];
-      }
-    } else {
-      for (std::int64_t row = 0; row < rows; ++row) sums[row] = 1 / sums[row];
-      routines.scaled_exp(x, rows, columns, maxima, sums, out);
+      for (std::int64_t i = row * columns; i < (row + 1) * columns; ++i) out[i] = (x[i] - maxima[row]) - sums[row];
     }
   });
 }

@@ -136,33 +136,43 @@ HWY_INLINE T extreme_of(const T* x, std::int64_t count) {
   return *std::find(x, x + count - 1, T{0});
 }
 
-// Folds `Width` vectors of columns, of which the last may be short.
+// Folds `Width` vectors of columns, of which the last may be short: the row `top`, and then the rows from `x` on.
 template <Fold Kind, int Width, class T>
-HWY_INLINE void fold_columns(const T* x, std::int64_t rows, std::int64_t stride, std::int64_t last, T* out) {
+HWY_INLINE void fold_columns(const T* top, const T* x, std::int64_t rows, std::int64_t stride, std::int64_t last,
+                             T* out) {
   Chain<Kind, T> totals[Width];
 #pragma GCC unroll 4
-  for (int v = 0; v < Width; ++v) totals[v].start(load(x + v * kLanes<T>, v + 1 < Width ? kLanes<T> : last));
-  for (std::int64_t row = 1; row < rows; ++row) {
-    x += stride;
+  for (int v = 0; v < Width; ++v) totals[v].start(load(top + v * kLanes<T>, v + 1 < Width ? kLanes<T> : last));
+  for (std::int64_t row = 0; row < rows; ++row, x += stride) {
 #pragma GCC unroll 4
-    for (int v = 0; v < Width; ++v) totals[v].add(load(x + v * kLanes<T>, v + 1 < Width ? kLanes<T> : last));
+    for (int v = 0; v < Width; ++v) totals[v].add(load_by_halves(x + v * kLanes<T>, v + 1 < Width ? kLanes<T> : last));
   }
 #pragma GCC unroll 4
   for (int v = 0; v < Width; ++v) store(totals[v].result(), out + v * kLanes<T>, v + 1 < Width ? kLanes<T> : last);
 }
 
 template <Fold Kind, class T>
-void fold_rows_as(const T* x, std::int64_t rows, std::int64_t stride, std::int64_t columns, T* out) {
-  for (; columns > 4 * kLanes<T>; columns -= 4 * kLanes<T>, x += 4 * kLanes<T>, out += 4 * kLanes<T>) {
-    fold_columns<Kind, 4>(x, rows, stride, kLanes<T>, out);
-  }
+void fold_band(const T* top, const T* x, std::int64_t rows, std::int64_t stride, std::int64_t columns, T* out) {
+  constexpr std::int64_t kWidth = 4 * kLanes<T>;
+  for (; columns > kWidth; columns -= kWidth, top += kWidth, x += kWidth, out += kWidth)
+    fold_columns<Kind, 4>(top, x, rows, stride, kLanes<T>, out);
   const std::int64_t last = (columns - 1) % kLanes<T> + 1;
   switch ((columns - 1) / kLanes<T>) {
-    case 0: fold_columns<Kind, 1>(x, rows, stride, last, out); break;
-    case 1: fold_columns<Kind, 2>(x, rows, stride, last, out); break;
-    case 2: fold_columns<Kind, 3>(x, rows, stride, last, out); break;
-    default: fold_columns<Kind, 4>(x, rows, stride, last, out);
+    case 0: fold_columns<Kind, 1>(top, x, rows, stride, last, out); break;
+    case 1: fold_columns<Kind, 2>(top, x, rows, stride, last, out); break;
+    case 2: fold_columns<Kind, 3>(top, x, rows, stride, last, out); break;
+    default: fold_columns<Kind, 4>(top, x, rows, stride, last, out);
   }
+}
+
+// Long rows go in bands of a few, as the processor fetches ahead along only so many.
+template <Fold Kind, class T>
+void fold_rows_as(const T* x, std::int64_t rows, std::int64_t stride, std::int64_t columns, T* out) {
+  constexpr std::int64_t kBand = 8;
+  const std::int64_t first_band = columns * sizeof(T) >= 1024 ? std::min(kBand, rows) : rows;
+  fold_band<Kind>(x, rows > 1 ? x + stride : x, first_band - 1, stride, columns, out);
+  for (std::int64_t row = first_band; row < rows; row += kBand)
+    fold_band<Kind>(out, x + row * stride, std::min(kBand, rows - row), stride, columns, out);
 }
 
 // Narrow rows that follow each other are first folded several side by side, which fills the vectors.

@@ -200,8 +200,17 @@ void stream(void* to, const void* from, std::int64_t bytes) {
   const auto* in = static_cast<const std::uint8_t*>(from);
   std::int64_t i = std::min(static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(to) % kLine), bytes);
   if (i > 0) std::memcpy(out, in, i);
-  for (const std::int64_t end = bytes - (bytes - i) % kLine; i < end; i += kLanes<std::uint8_t>)
-    Stream(LoadU(d, in + i), d, out + i);
+  constexpr std::int64_t kWidth = kLanes<std::uint8_t>;
+  if (const std::int64_t end = bytes - (bytes - i) % kLine; i < end) {
+    // A load goes before the store that precedes it, or it would wait if their places in a page overlapped.
+    auto held = LoadU(d, in + i);
+    for (i += kWidth; i < end; i += kWidth) {
+      const auto next = LoadU(d, in + i);
+      Stream(held, d, out + i - kWidth);
+      held = next;
+    }
+    Stream(held, d, out + end - kWidth);
+  }
   if (i < bytes) std::memcpy(out + i, in + i, bytes - i);
 }
 

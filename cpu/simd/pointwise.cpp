@@ -16,7 +16,11 @@ namespace {
 template <class T, class Function, class... Pointers>
 HWY_INLINE void transform(T* out, std::int64_t count, Pointers... in) {
   for_each_vector<T>(count, [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
-    store(Function()(load(static_cast<const T*>(in) + i, length)...), out + i, length);
+    if constexpr (sizeof...(in) == 1) {
+      store(Function()(load(static_cast<const T*>(in) + i, length)...), out + i, length);
+    } else {
+      store(Function()(load_by_halves(static_cast<const T*>(in) + i, length)...), out + i, length);
+    }
   });
 }
 
@@ -224,7 +228,7 @@ void loop_with_constant(void* out, const void* const* in, std::int64_t count) {
   const Vector<T> constant = Set(Tag<T>(), *static_cast<const T*>(in[Constant]));
   const T* other = static_cast<const T*>(in[1 - Constant]);
   for_each_vector<T>(count, [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
-    const Vector<T> x = load(other + i, length);
+    const Vector<T> x = load_by_halves(other + i, length);
     store(Constant == 0 ? Function()(constant, x) : Function()(x, constant), static_cast<T*>(out) + i, length);
   });
 }

@@ -217,8 +217,7 @@ struct Routines {
   void (*softmax_statistics)(const T* x, std::int64_t rows, std::int64_t columns, T* maxima, T* sums);
   /// exp(x - maximum) * scale, with a maximum and a scale for each row.
   void (*scaled_exp)(const T* x, std::int64_t rows, std::int64_t columns, const T* maxima, const T* scales, T* out);
-  /// The whole softmax, for rows of fewer than `2 * lanes` elements.
-  void (*narrow_softmax)(const T* x, std::int64_t rows, std::int64_t columns, T* out);
+  void (*softmax)(const T* x, std::int64_t rows, std::int64_t columns, T* out);
   void (*log)(const T* x, std::int64_t count, T* out);
 
   /// Tables may serve `a`, and the rows of a `c` whose rows are flat.

@@ -101,31 +101,62 @@ void narrow_softmax(const T* x, std::int64_t all_rows, std::int64_t columns, T* 
   }
 }
 
+// The sum of exp(x - maximum) along a row. `keep(i, terms, length)` sees each vector of those.
+template <class T, class Keep>
+HWY_INLINE T sum_of_exps(const T* x, std::int64_t columns, T maximum, const T* next_row, const Keep& keep) {
+  constexpr std::int64_t kBlock = 128 * kLanes<T>;  // each lane's sum stays short, and so accurate
+  const Tag<T> d;
+  const Vector<T> greatest = Set(d, maximum);
+  double total = 0;
+  for (std::int64_t first = 0; first < columns; first += kBlock) {
+    Vector<T> sum = Zero(d);
+    for_each_vector<T>(std::min(kBlock, columns - first), [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
+      __builtin_prefetch(next_row + first + i);  // it comes in from memory while this row is computed
+      const Vector<T> terms = exp_of_nonpositive(Sub(load(x + first + i, length), greatest));
+      keep(first + i, terms, length);
+      sum = Add(sum, length == kLanes<T> ? terms : IfThenElseZero(FirstN(d, length), terms));
+    });
+    total += GetLane(SumOfLanes(d, sum));
+  }
+  return static_cast<T>(total);
+}
+
 template <class T>
 void softmax_statistics(const T* x, std::int64_t rows, std::int64_t columns, T* maxima, T* sums) {
-  const Tag<T> d;
   if (columns < kNarrow<T>) {
     for (std::int64_t row = 0; row < rows; row += kNarrowRows) {
       narrow_statistics(x + row * columns, std::min(kNarrowRows, rows - row), columns, maxima + row, sums + row);
     }
     return;
   }
-  constexpr std::int64_t kBlock = 128 * kLanes<T>;  // each lane's sum stays short, and so accurate
   for (std::int64_t row = 0; row < rows; ++row, x += columns) {
     maxima[row] = row_maximum(x, columns);
-    const Vector<T> greatest = Set(d, maxima[row]);
-    const T* next = row + 1 < rows ? x + columns : x;
-    double total = 0;
-    for (std::int64_t first = 0; first < columns; first += kBlock) {
-      Vector<T> sum = Zero(d);
-      for_each_vector<T>(std::min(kBlock, columns - first), [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
-        __builtin_prefetch(next + first + i);  // the next row comes in from memory while this one is computed
-        const Vector<T> term = exp_of_nonpositive(Sub(load(x + first + i, length), greatest));
-        sum = Add(sum, length == kLanes<T> ? term : IfThenElseZero(FirstN(d, length), term));
-      });
-      total += GetLane(SumOfLanes(d, sum));
+    sums[row] = sum_of_exps(x, columns, maxima[row], row + 1 < rows ? x + columns : x,
+                            [](std::int64_t /*i*/, Vector<T> /*terms*/, std::int64_t /*length*/) REEL_LAMBDA {});
+  }
+}
+
+// Each pass goes over a few rows, so that the processor need not wait for one row's maximum or sum.
+template <class T>
+void softmax(const T* x, std::int64_t all_rows, std::int64_t columns, T* out) {
+  if (columns < kNarrow<T>) return narrow_softmax(x, all_rows, columns, out);
+  constexpr std::int64_t kMostRows = 8;
+  const std::int64_t block = std::clamp<std::int64_t>(2048 / columns, 1, kMostRows);
+  for (; all_rows > 0; all_rows -= block) {
+    const std::int64_t rows = std::min(block, all_rows);
+    T values[kMostRows];  // each row's maximum, and then its sum
+    for (std::int64_t row = 0; row < rows; ++row) values[row] = row_maximum(x + row * columns, columns);
+    for (std::int64_t row = 0; row < rows; ++row, x += columns) {
+      T* const terms = out + row * columns;
+      values[row] = sum_of_exps(x, columns, values[row], row + block < all_rows ? x + block * columns : x,
+                                [&](std::int64_t i, Vector<T> some, std::int64_t length)
+                                    REEL_LAMBDA { store(some, terms + i, length); });
     }
-    sums[row] = static_cast<T>(total);
+    for (std::int64_t row = 0; row < rows; ++row, out += columns) {
+      const Vector<T> scale = Set(Tag<T>(), 1 / values[row]);
+      for_each_vector<T>(columns, [&](std::int64_t i, std::int64_t length)
+                                      REEL_LAMBDA { store(Mul(load(out + i, length), scale), out + i, length); });
+    }
   }
 }
 
@@ -175,7 +206,7 @@ template <class T>
 void fill_for(Routines<T>& routines) {
   routines.softmax_statistics = softmax_statistics<T>;
   routines.scaled_exp = scaled_exp<T>;
-  routines.narrow_softmax = narrow_softmax<T>;
+  routines.softmax = softmax<T>;
   routines.log = log_array<T>;
 }
 

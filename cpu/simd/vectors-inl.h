@@ -76,7 +76,7 @@ HWY_INLINE void store(Vector<T> value, T* to, std::int64_t count) {
 #endif
 }
 
-/// For a long read from main memory, which AMD's processors prefetch better in pieces of 32 bytes.
+/// For reads from afar or across cache lines, which AMD's processors serve better in pieces of 32 bytes.
 template <class T>
 HWY_INLINE Vector<T> load_by_halves(const T* from) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
@@ -85,6 +85,11 @@ HWY_INLINE Vector<T> load_by_halves(const T* from) {
 #else
   return LoadU(Tag<T>(), from);
 #endif
+}
+
+template <class T>
+HWY_INLINE Vector<T> load_by_halves(const T* from, std::int64_t count) {
+  return count >= kLanes<T> ? load_by_halves(from) : load(from, count);
 }
 
 /// Calls `body(first, length)` for each whole vector, with a constant length, and then for the rest.

@@ -134,6 +134,26 @@ TEST(LayoutSweep, NarrowColumnsAreFoldedWhole) {
   }
 }
 
+// Column j has its one unusual value in row j % rows.
+TEST(LayoutSweep, FoldsSeeEachElementOfAColumn) {
+  for (const DType dtype : {float32, float64}) {
+    for (const std::int64_t rows : {1, 2, 8, 9, 16, 17, 64, 75}) {
+      for (const std::int64_t columns : {127, 128, 255, 256, 301, 1030}) {
+        const Tensor marked = remainder(arange(columns), rows) == arange(rows).unsqueeze(1);
+        const auto with = [&](double usual, double unusual) {
+          return shifted(where(marked, unusual, full({rows, columns}, usual, {.dtype = dtype})), rows % 7);
+        };
+        const auto all_are = [&](const Tensor& got, double want) { return near(got, full({columns}, want), 0, 0); };
+        EXPECT_TRUE(all_are(sum(with(1, 3), 0), static_cast<double>(rows + 2))) << marked.shape();
+        EXPECT_TRUE(all_are(amax(with(-2, -1), 0), -1)) << marked.shape();
+        EXPECT_TRUE(all_are(amin(with(2, 1), 0), 1)) << marked.shape();
+        EXPECT_TRUE(all_are(amax(with(1, NAN), 0), NAN)) << marked.shape();
+        EXPECT_TRUE(all_are(amin(with(1, NAN), 0), NAN)) << marked.shape();
+      }
+    }
+  }
+}
+
 TEST(LayoutSweep, TransposedAndBroadcastOperands) {
   for (const DType dtype : {uint8, int32, float32, float64}) {
     for (const Shape& shape : {Shape{2, 300},
@@ -232,6 +252,23 @@ TEST(LayoutSweep, SearchesShortAndLongRowsAlike) {
       };
       for (const Tensor& sorted : {tensor(keys), pad(tensor(keys), {0, 1}, {.value = NAN})})
         EXPECT_TRUE(holds(searchsorted(sorted, tensor(values), right).unsqueeze(0), place)) << length;
+    }
+  }
+}
+
+TEST(LayoutSweep, SoftmaxOfAnyNumberOfRows) {
+  for (const std::int64_t columns : {31, 32, 33, 256, 300, 1025, 2100}) {
+    for (const std::int64_t rows : {1, 7, 9, 19}) {
+      const Tensor x = randn({rows, columns}) + 100 * arange(rows).unsqueeze(1);
+      std::vector<double> want = x.to_vector<double>();
+      for (std::int64_t row = 0; row < rows; ++row) {
+        double* const values = want.data() + row * columns;
+        double total = 0;
+        for (std::int64_t i = 0; i < columns; ++i)
+          total += values[i] = std::exp(values[i] - 100 * static_cast<double>(row));
+        for (std::int64_t i = 0; i < columns; ++i) values[i] /= total;
+      }
+      EXPECT_TRUE(near(softmax(x, 1), tensor(want).reshape(x.shape()), 2e-6, 0)) << x.shape();
     }
   }
 }
