@@ -74,6 +74,14 @@ double copy_cost(const Matrix<T>& matrix) {
   return matrix.rows.stride == 1 && sizeof(T) == 4 ? 0.6 : 1.5;
 }
 
+// That routine packs `b` and spreads each value of `a`, which only enough rows and columns repay.
+template <class T>
+bool is_shallow(const Product<T>& p) {
+  if (p.k == 0 || p.k > simd::kShallowDepth || p.m < 16 || p.n < 2 * simd::routines<T>().lanes) return false;
+  const bool has_flat_bias = p.bias.data == nullptr || (p.bias.rows.stride == 0 && p.bias.columns.stride == 1);
+  return has_flat_bias && p.c.columns.stride == 1 && !p.accumulate && !has_tables(p.a) && !has_tables(p.c);
+}
+
 template <class T>
 Method<T> dense_method(const Product<T>& p) {
   if (has_tables(p.b)) return {};
@@ -94,7 +102,7 @@ Method<T> dense_method(const Product<T>& p) {
                         (static_cast<double>(ceil_div(p.k, routines.lanes)) * std::max(m * step, 4.0) + m * 10);
     if (dots < tiles) return {routines.multiply_by_dots, dots};
   }
-  return {routines.multiply, tiles};
+  return {is_shallow(p) ? routines.multiply_shallow : routines.multiply, tiles};
 }
 
 // The share of a matrix that is not zero, from a sample that is spread evenly and is the same each time.

@@ -242,7 +242,15 @@ class Multiplication {
   void list_offsets(std::int64_t depth) {
     if (p_.a.columns.table != nullptr) return;
     const std::int64_t stride = copies_a_ ? kUsualHeight : p_.a.columns.stride;
-    for (std::int64_t i = 0; i < depth; ++i) a_offsets_[i] = i * stride;
+    const Tag<std::int64_t> d;
+    constexpr std::int64_t kWidth = kLanes<std::int64_t>;
+    static_assert(kDepth % kWidth == 0);
+    for (std::int64_t i = 0; i < kWidth; ++i) a_offsets_[i] = i * stride;
+    auto offsets = LoadU(d, a_offsets_);
+    for (std::int64_t i = kWidth; i < depth; i += kWidth) {
+      offsets = Add(offsets, Set(d, kWidth * stride));
+      StoreU(offsets, d, a_offsets_ + i);
+    }
     if (!copies_a_) return;
     for (std::int64_t i = 0; i < std::min(p_.m, kFewRows<T>); ++i) rows_in_copy_[i] = place_in_copy(i, depth);
   }

@@ -45,9 +45,9 @@ const Table& load() {
   }
   // Highway's choice is global, and other users of it in this process get theirs back afterwards.
   hwy::GetChosenTarget().Update(allowed);
-  for (const auto add :
-       {add_attention, add_cells, add_depthwise, add_folds, add_integer_products, add_normalization, add_pointwise,
-        add_pooling, add_products, add_quantized, add_softmax, add_sparse_products, add_thin_products, add_updates})
+  for (const auto add : {add_attention, add_cells, add_depthwise, add_folds, add_integer_products, add_normalization,
+                         add_pointwise, add_pooling, add_products, add_quantized, add_shallow_products, add_softmax,
+                         add_sparse_products, add_thin_products, add_updates})
     add(*table);
   auto* for_arrays = new ArrayRoutines{};
   for (const auto add : {add_halves, add_integers, add_moves, add_philox, add_pointwise_forms}) add(*for_arrays);

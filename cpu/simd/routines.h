@@ -69,6 +69,8 @@ struct Product {
   std::span<const Stretches<T>> wanted = {};
 };
 
+inline constexpr int kShallowDepth = 6;
+
 /// The sparse routine works on tiles of `c` that stay in L2: so many rows, and twice the columns if it has only half.
 inline constexpr std::int64_t kSparseRows = 128;
 template <class T>
@@ -228,6 +230,8 @@ struct Routines {
   void (*multiply_by_dots)(const Product<T>& product);
   /// For m = 1 and k > 0, with `b`'s rows flat and no tables.
   void (*multiply_row)(const Product<T>& product);
+  /// For 1 to kShallowDepth terms, no tables, and a `c` and a bias with flat rows. It does not accumulate.
+  void (*multiply_shallow)(const Product<T>& product);
   /// For k > 0 and an `a` that is mostly zeros. Tables may serve both axes of `b`, and both of `c`.
   void (*multiply_sparse)(const Product<T>& product);
 
@@ -314,6 +318,7 @@ void add_quantized(Table& table);
 void add_softmax(Table& table);
 void add_sparse_products(Table& table);
 void add_thin_products(Table& table);
+void add_shallow_products(Table& table);
 void add_updates(Table& table);
 
 }  // namespace reel::cpu::simd

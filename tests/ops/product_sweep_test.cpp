@@ -71,6 +71,31 @@ TEST(ProductSweep, IsExactForEveryChoiceOfRoutine) {
   EXPECT_EQ(damaged_guards(), 0U);
 }
 
+TEST(ProductSweep, IsExactWithFewTerms) {
+  std::mt19937 random(3);
+  const int threads = num_threads();
+  set_memory_checks(true);
+  for (std::int64_t k = 1; k <= 7; ++k) {
+    for (const std::int64_t m : {15, 16, 17, 18, 19, 150}) {
+      for (const std::int64_t n : {16, 31, 32, 33, 100, 2100}) {
+        const DType dtype = random() % 3 == 0 ? float64 : float32;
+        const Tensor x = operand(random, m, k, dtype);
+        const Tensor weight = operand(random, n, k, dtype);
+        const Tensor bias = random() % 2 == 0 ? randint(-3, 4, {n}, {.dtype = dtype}) : Tensor();
+        const bool rectified = random() % 2 == 0;
+        set_num_threads(1 + static_cast<int>(random() % 3));
+        const Tensor got = linear(x, weight, bias, rectified ? Activation::relu : Activation::none);
+        EXPECT_TRUE(near(got, tensor(plain_linear(x, weight, bias, rectified)).reshape({m, n}), 0, 0))
+            << x.shape() << " with strides " << x.strides() << " by " << weight.shape() << " with strides "
+            << weight.strides();
+      }
+    }
+  }
+  set_memory_checks(false);
+  set_num_threads(threads);
+  EXPECT_EQ(damaged_guards(), 0U);
+}
+
 // So long a sum goes in several stretches even when zeros are skipped. The bias and relu belong only after the last.
 TEST(ProductSweep, FinishesALongSumOnce) {
   constexpr std::int64_t kDepth = 33'000;
