@@ -14,7 +14,7 @@ namespace {
 
 constexpr int kSamples = 60'000;
 constexpr int kBatch = 64;
-constexpr int kRounds = 15;
+constexpr int kRounds = 60;
 constexpr double kMostOverhead = 0.05;
 
 nn::Sequential mlp() {

@@ -16,13 +16,21 @@ std::size_t offsets_size(const Call& call) { return call.input(call.inputs.size(
 class Slices {
  public:
   Slices(const KernelCall& call, int first, const Tensor& x)
-      : count(call.input(first).numel()), offsets_(static_cast<std::int64_t*>(call.scratch)), start_(address_of(x)) {
+      : count(call.input(first).numel()),
+        offsets_(static_cast<std::int64_t*>(call.scratch)),
+        start_(address_of(x)),
+        are_far_(is_streamed(x)) {
     const int indexed = call.inputs.size() - first;
     for (int axis = 0; axis < indexed; ++axis) add_offsets(call.input(first + axis), x, axis);
     for (int axis = indexed; axis < x.ndim(); ++axis) size *= x.size(axis);
   }
 
   std::byte* operator[](std::int64_t i) const { return start_ + offsets_[i]; }
+
+  void collect(std::byte* out, std::int64_t bytes, std::int64_t begin, std::int64_t end) const {
+    (are_far_ ? simd::arrays().collect_far_rows : simd::arrays().collect_near_rows)(
+        out + begin * bytes, start_, offsets_ + begin, end - begin, bytes);
+  }
 
   std::int64_t count;
   std::int64_t size = 1;  // of each
@@ -37,16 +45,22 @@ class Slices {
       const std::int64_t length = std::min(kChunk, count - first);
       const std::int64_t* at = elements.read<std::int64_t>(first, length, buffer);
       std::int64_t* offsets = offsets_ + first;
+#pragma GCC unroll 4
       for (std::int64_t i = 0; i < length; ++i) {
-        if (at[i] < -limit || at[i] >= limit)
-          fail<IndexError>("index ", at[i], " is out of range for an axis of size ", limit);
-        offsets[i] = (axis == 0 ? 0 : offsets[i]) + (at[i] < 0 ? at[i] + limit : at[i]) * stride;
+        std::int64_t place = at[i];
+        if (static_cast<std::uint64_t>(place) >= static_cast<std::uint64_t>(limit)) [[unlikely]] {
+          if (place < -limit || place >= limit)
+            fail<IndexError>("index ", at[i], " is out of range for an axis of size ", limit);
+          place += limit;
+        }
+        offsets[i] = (axis == 0 ? 0 : offsets[i]) + place * stride;
       }
     }
   }
 
   std::int64_t* offsets_;
   std::byte* start_;
+  bool are_far_;
 };
 
 // As two moves of a constant size, which may overlap.
@@ -64,20 +78,18 @@ void copy_ends(std::byte* to, const std::byte* from, std::size_t bytes) {
   copy_ends<32>(to, from, bytes);
 }
 
+template <std::size_t Size>
+void take_words(const Slices slices, std::byte* out, std::int64_t begin, std::int64_t end) {
+  for (std::int64_t i = begin; i < end; ++i) std::memcpy(out + i * Size, slices[i], Size);
+}
+
 void take_flat(const Slices slices, std::byte* out, std::size_t bytes, std::int64_t begin, std::int64_t end) {
-  if (bytes == 4) {  // as for single floats, which a test of the size for each would slow
-    for (std::int64_t i = begin; i < end; ++i) std::memcpy(out + i * 4, slices[i], 4);
-    return;
-  }
+  // As for single floats and labels, which a test of the size for each would slow.
+  if (bytes == 4) return take_words<4>(slices, out, begin, end);
+  if (bytes == 8) return take_words<8>(slices, out, begin, end);
   // The processor would be most of the way through a slice of a few pages before it had seen what to fetch.
-  const bool fetches = bytes >= 512 && bytes <= 16384;
-  for (std::int64_t i = begin; i < end; ++i) {
-    if (fetches && i + 2 < end) {
-      simd::arrays().copy_and_fetch(out + i * bytes, slices[i], static_cast<std::int64_t>(bytes), slices[i + 2]);
-    } else {
-      copy_bytes(out + i * bytes, slices[i], bytes);
-    }
-  }
+  if (bytes >= 512 && bytes <= 16384) return slices.collect(out, static_cast<std::int64_t>(bytes), begin, end);
+  for (std::int64_t i = begin; i < end; ++i) copy_bytes(out + i * bytes, slices[i], bytes);
 }
 
 void take(const KernelCall& call) {
@@ -87,7 +99,7 @@ void take(const KernelCall& call) {
   const bool flat = pattern.direct(0, slices.size, x.dtype()) != nullptr;
   const std::size_t bytes = slices.size * size_of(x.dtype());
   std::byte* out = address_of(call.outputs[0]);
-  parallel_for(slices.count, grain_for(slices.size / 2 + 2), [&](std::int64_t begin, std::int64_t end) {
+  parallel_for(slices.count, grain_for(slices.size + 2), [&](std::int64_t begin, std::int64_t end) {
     if (flat) return take_flat(slices, out, bytes, begin, end);
     Elements slice = pattern;
     for (std::int64_t i = begin; i < end; ++i) {

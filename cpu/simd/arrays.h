@@ -47,10 +47,14 @@ inline constexpr std::int64_t kMostRanked = 96;
 template <class T>
 using Rank = void (*)(const T* keys, std::int64_t count, T* places);
 
+/// Joins the rows, each of at least 64 bytes, that begin `offsets` bytes after `from`. It fetches them ahead.
+using CollectRows = void (*)(void* to, const void* from, const std::int64_t* offsets, std::int64_t count,
+                             std::int64_t bytes);
+
 struct ArrayRoutines {
   void (*copy)(void* to, const void* from, std::int64_t bytes);
-  /// For at least 64 bytes. Meanwhile it fetches as many from `next`.
-  void (*copy_and_fetch)(void* to, const void* from, std::int64_t bytes, const void* next);
+  CollectRows collect_near_rows;
+  CollectRows collect_far_rows;  ///< For those in main memory.
   /// A copy that writes past the caches. Other threads may not see it before `end_streams`.
   void (*stream)(void* to, const void* from, std::int64_t bytes);
   void (*end_streams)();

@@ -179,18 +179,39 @@ void copy(void* to, const void* from, std::int64_t bytes) {
 
 constexpr std::int64_t kLine = 64;
 
-void copy_and_fetch(void* to, const void* from, std::int64_t bytes, const void* next) {
-  const Tag<std::uint8_t> d;
-  const auto move_line = [&](std::int64_t first) REEL_LAMBDA {
-    __builtin_prefetch(static_cast<const std::uint8_t*>(next) + first, 0, 2);
-#pragma GCC unroll 4
-    for (std::int64_t i = first; i < first + kLine; i += kLanes<std::uint8_t>)
-      StoreU(LoadU(d, static_cast<const std::uint8_t*>(from) + i), d, static_cast<std::uint8_t*>(to) + i);
+template <int Abreast>
+void collect_rows(void* to, const void* from, const std::int64_t* offsets, std::int64_t count, std::int64_t bytes) {
+  const CappedTag<std::uint8_t, 32> d;  // see `load_by_halves`
+  const auto source = [&](std::int64_t row) {
+    return static_cast<const std::uint8_t*>(from) + offsets[std::min(row, count - 1)];
   };
-  move_line(0);
-  std::int64_t first = kLine - static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(to) % kLine);
-  for (; first + kLine < bytes; first += kLine) move_line(first);
-  move_line(bytes - kLine);
+  auto* out = static_cast<std::uint8_t*>(to);
+  std::int64_t top = 0;
+  for (; top + Abreast <= count; top += Abreast, out += Abreast * bytes) {
+    const std::uint8_t* rows[Abreast];
+    const std::uint8_t* wanted[Abreast];
+    std::int64_t heads[Abreast];  // up to the first whole line of the result
+    const auto move_line = [&](int i, std::int64_t first) REEL_LAMBDA {
+      __builtin_prefetch(wanted[i] + first, 0, 2);
+#pragma GCC unroll 4
+      for (std::size_t j = 0; j < kLine; j += MaxLanes(d))
+        StoreU(LoadU(d, rows[i] + first + j), d, out + i * bytes + first + j);
+    };
+#pragma GCC unroll 4
+    for (int i = 0; i < Abreast; ++i) {
+      rows[i] = source(top + i);
+      wanted[i] = source(top + i + 2 * Abreast);
+      heads[i] = kLine - static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(out + i * bytes) % kLine);
+      move_line(i, 0);
+    }
+    for (std::int64_t done = 0; done + kLine < bytes; done += kLine) {
+#pragma GCC unroll 4
+      for (int i = 0; i < Abreast; ++i) move_line(i, std::min(heads[i] + done, bytes - kLine));
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < Abreast; ++i) move_line(i, bytes - kLine);
+  }
+  for (; top < count; ++top, out += bytes) copy(out, source(top), bytes);
 }
 
 // Only whole cache lines go past the caches, since a part of one would cost as much as all of it.
@@ -244,7 +265,9 @@ void truncate_floats(void* to, const void* from, std::int64_t count) {
 
 void fill(ArrayRoutines& table) {
   table.copy = copy;
-  table.copy_and_fetch = copy_and_fetch;
+  table.collect_near_rows = collect_rows<1>;
+  // Four rows at once keep more reads in flight. More would evict each other, if their length were a power of two.
+  table.collect_far_rows = collect_rows<4>;
   table.stream = stream;
   table.end_streams = hwy::FlushStream;
   table.move[0] = move<std::uint8_t>;

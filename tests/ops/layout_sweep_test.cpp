@@ -231,12 +231,21 @@ TEST(LayoutSweep, JoinsLongRows) {
 }
 
 TEST(LayoutSweep, TakesRowsOfAnyLength) {
-  const std::vector<std::int64_t> picks = {4, 0, 6, 6, 1};
-  for (const std::int64_t length : {511, 512, 513, 576, 1001, 16384, 16385}) {
+  const std::vector<std::int64_t> picks = {4, 0, 6, 6, 1, 3, 2, 5, 0, 0, 4, 1, 6, 2, 3};
+  for (const std::int64_t length : {511, 512, 513, 575, 576, 1001, 16384, 16385}) {
     const Tensor x = small_integers({7, length}, uint8);
     const auto at = reader_of(x);
     EXPECT_TRUE(
         holds(index_select(x, 0, tensor(picks)), [&](std::int64_t i, std::int64_t j) { return at(picks[i], j); }));
+  }
+}
+
+TEST(LayoutSweep, TakesRowsFromMoreThanTheCachesHold) {
+  const std::vector<std::int64_t> picks = {2099, 0, 6, 6, 1000, 3, 2098, 5, 0, 77, 4, 1, 600, 2, 3};
+  const Tensor x = arange(2100).unsqueeze(1).to(float32) + (arange(4093) * 2100).to(float32);
+  for (const std::int64_t length : {4000, 4093}) {
+    EXPECT_TRUE(holds(index_select(x.narrow(1, 0, length), 0, tensor(picks)),
+                      [&](std::int64_t i, std::int64_t j) { return picks[i] + 2100 * j; }));
   }
 }
 
