@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 #include <optional>
+#include <span>
 #include <utility>
 
 #ifdef __clang__
@@ -49,7 +50,8 @@ class Reducer : Reduction {
   // Few long rows or strips go in segments that their sizes fix, so that threads can share them.
   void run() const {
     if (inner > 1 && length > 0) {
-      const std::int64_t strips = ceil_div(inner, kChunk);
+      // Few rows have no segments, and so need more strips.
+      const std::int64_t strips = ceil_div(inner, length > kBlockRows ? kStrip : kChunk);
       const std::int64_t width = std::min(inner, ceil_div(inner, 32 * strips) * 32);
       const bool in_segments =
           outer * strips < kColumnSegments && length > kBlockRows && length * width >= 2 * kFoldGrain;
@@ -57,7 +59,8 @@ class Reducer : Reduction {
                    [&](std::int64_t begin, std::int64_t end) {
                      for (std::int64_t i = begin; i < end; ++i) {
                        const std::int64_t column = i % strips * width;
-                       reduce_strip({i / strips, column, std::min(width, inner - column)}, in_segments);
+                       const Strip strip{i / strips, column, std::min(width, inner - column)};
+                       in_segments ? reduce_strip<kColumnSegments>(strip) : reduce_strip<1>(strip);
                      }
                    });
     } else if (outer < kSegments && length >= 2 * kFoldGrain) {
@@ -69,6 +72,8 @@ class Reducer : Reduction {
   }
 
  private:
+  static constexpr std::int64_t kStrip = 8192 / sizeof(T);  // the processor fetches ahead only along long rows
+
   struct Strip {
     std::int64_t slab;
     std::int64_t column;
@@ -88,7 +93,7 @@ class Reducer : Reduction {
     if constexpr (std::is_same_v<Total, T>) {
       output_.copy_from(totals, dtype_of<T>(), first, count);
     } else {
-      T results[kChunk];
+      T results[kStrip];
 #pragma omp simd
       for (std::int64_t i = 0; i < count; ++i) results[i] = static_cast<T>(totals[i]);
       output_.copy_from(results, dtype_of<T>(), first, count);
@@ -229,28 +234,36 @@ class Reducer : Reduction {
     return std::nullopt;
   }
 
+  // Folds rows that must be copied, as many at a time as fit in `room`. The result is its first row.
+  void fold_copied_rows(std::int64_t first, std::int64_t rows, std::int64_t columns, std::span<T> room) const {
+    for (std::int64_t held = 0; rows > 0; held = 1) {
+      const std::int64_t count = std::min(rows, std::ssize(room) / columns - held);
+      T* const to = room.data() + held * columns;
+      if (columns == inner) {
+        read(first, count * inner, to, false);
+      } else {
+        for (std::int64_t i = 0; i < count; ++i) read(first + i * inner, columns, to + i * columns, false);
+      }
+      folds<T>().fold_rows(Kind, room.data(), held + count, columns, columns, room.data());
+      first += count * inner;
+      rows -= count;
+    }
+  }
+
   // Calls `use(parts, rows)` with the fold of each block of the rows from `begin` up to `end`.
   template <class Use>
   void fold_blocks(const Strip& strip, std::int64_t begin, std::int64_t end, const Use& use) const {
-    constexpr std::int64_t kRoom = 8 * kChunk;
-    const std::int64_t columns = strip.columns;
     const std::int64_t start = strip.slab * length * inner + strip.column;
     const std::optional<std::int64_t> step = pitch();
     const T* top = step ? static_cast<const T*>(input_.direct(start, 1, dtype_of<T>())) : nullptr;
-    const std::int64_t block = step ? kBlockRows : std::min(kBlockRows, kRoom / columns);
-    alignas(64) T room[kRoom];
-    alignas(64) T parts[kChunk];
-    for (std::int64_t row = begin; row < end; row += block) {
-      const std::int64_t rows = std::min(block, end - row);
-      const T* x = room;
+    alignas(64) T parts[3 * kStrip];
+    for (std::int64_t row = begin; row < end; row += kBlockRows) {
+      const std::int64_t rows = std::min(kBlockRows, end - row);
       if (step) {
-        x = top + row * *step;
-      } else if (columns == inner) {
-        x = read(start + row * inner, rows * inner, room);
+        folds<T>().fold_rows(Kind, top + row * *step, rows, *step, strip.columns, parts);
       } else {
-        for (std::int64_t i = 0; i < rows; ++i) read(start + (row + i) * inner, columns, room + i * columns, false);
+        fold_copied_rows(start + row * inner, rows, strip.columns, parts);
       }
-      folds<T>().fold_rows(Kind, x, rows, step.value_or(columns), columns, parts);
       use(parts, rows);
     }
   }
@@ -261,11 +274,12 @@ class Reducer : Reduction {
     for (std::int64_t i = 0; i < columns; ++i) totals[i] = combine<Kind, Wide<T>>(totals[i], parts[i]);
   }
 
-  void reduce_strip(const Strip& strip, bool in_segments) const {
+  template <std::int64_t Segments>
+  [[gnu::noinline]] void reduce_strip(const Strip& strip) const {
     const std::int64_t first = strip.slab * inner + strip.column;
-    const std::int64_t size = in_segments ? ceil_div(length, kColumnSegments * kBlockRows) * kBlockRows : length;
+    const std::int64_t size = ceil_div(length, Segments * kBlockRows) * kBlockRows;
     const std::int64_t segments = ceil_div(length, size);
-    alignas(64) Wide<T> totals[kColumnSegments][kChunk];
+    alignas(64) Wide<T> totals[Segments][kStrip];
     bool is_finished = false;
     parallel_for(segments, 1, [&](std::int64_t begin, std::int64_t end) {
       for (std::int64_t i = begin; i < end; ++i) {

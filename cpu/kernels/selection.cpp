@@ -116,9 +116,16 @@ void add_slices(const Slices& slices, Elements slice, const Tensor& values, cons
   if (values.dtype() == dtype_of<T>() && slice.direct(0, slices.size, values.dtype()) != nullptr) {
     const std::int64_t size = slices.size;
     const T* term = data_of<T>(values);
+    static const Loops& add = loops_of(find_op("add"));
+    const simd::Loop long_add = sizeof(T) == 4 ? add.float32 : add.float64;
     for (std::int64_t i = 0; i < slices.count; ++i, term += size) {
       if (slices[i] < low || slices[i] >= high) continue;
       T* sum = reinterpret_cast<T*>(slices[i]);
+      if (std::is_floating_point_v<T> && size >= 64) {
+        const void* const in[] = {sum, term};
+        long_add(sum, in, size);
+        continue;
+      }
 #pragma omp simd
       for (std::int64_t j = 0; j < size; ++j) sum[j] += term[j];
     }

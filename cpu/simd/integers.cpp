@@ -75,8 +75,8 @@ std::int64_t fold(Fold kind, const std::int64_t* x, std::int64_t count) {
   auto odd = Zero(d);
   std::int64_t i = 0;
   for (; i + 2 * kLanes<std::uint64_t> <= count; i += 2 * kLanes<std::uint64_t>) {
-    even = Add(even, LoadU(d, terms + i));
-    odd = Add(odd, LoadU(d, terms + i + kLanes<std::uint64_t>));
+    even = Add(even, load_by_halves(terms + i));
+    odd = Add(odd, load_by_halves(terms + i + kLanes<std::uint64_t>));
   }
   std::uint64_t total = GetLane(SumOfLanes(d, Add(even, odd)));
   for (; i < count; ++i) total += terms[i];
@@ -88,7 +88,7 @@ void fold_rows(Fold kind, const std::int64_t* first, std::int64_t rows, std::int
   Loop combine = REEL_LOOP(std::uint64_t, std::uint64_t, x + y);
   if (kind == Fold::max) combine = REEL_LOOP(std::int64_t, std::int64_t, x > y ? x : y);
   if (kind == Fold::min) combine = REEL_LOOP(std::int64_t, std::int64_t, x < y ? x : y);
-  std::copy_n(first, columns, out);
+  if (out != first) std::copy_n(first, columns, out);
   for (std::int64_t row = 1; row < rows; ++row) {
     const void* const in[] = {out, first + row * stride};
     combine(out, in, columns);

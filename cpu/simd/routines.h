@@ -212,7 +212,7 @@ struct Routines {
   void (*fold_each)(Fold kind, bool squares, const Stretches<T>& rows, T* out);
   /// Of at least one element.
   T (*sum_every_other)(const T* x, std::int64_t count);
-  /// Folds at least one row into one.
+  /// Folds at least one row into one, which may be the first.
   void (*fold_rows)(Fold kind, const T* x, std::int64_t rows, std::int64_t stride, std::int64_t columns, T* out);
 
   /// For each row, its maximum and the sum of exp(x - maximum).

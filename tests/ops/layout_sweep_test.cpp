@@ -138,7 +138,7 @@ TEST(LayoutSweep, NarrowColumnsAreFoldedWhole) {
 TEST(LayoutSweep, FoldsSeeEachElementOfAColumn) {
   for (const DType dtype : {float32, float64}) {
     for (const std::int64_t rows : {1, 2, 8, 9, 16, 17, 64, 75}) {
-      for (const std::int64_t columns : {127, 128, 255, 256, 301, 1030}) {
+      for (const std::int64_t columns : {127, 128, 255, 256, 301, 1030, 2100}) {
         const Tensor marked = remainder(arange(columns), rows) == arange(rows).unsqueeze(1);
         const auto with = [&](double usual, double unusual) {
           return shifted(where(marked, unusual, full({rows, columns}, usual, {.dtype = dtype})), rows % 7);
@@ -150,6 +150,38 @@ TEST(LayoutSweep, FoldsSeeEachElementOfAColumn) {
         EXPECT_TRUE(all_are(amax(with(1, NAN), 0), NAN)) << marked.shape();
         EXPECT_TRUE(all_are(amin(with(1, NAN), 0), NAN)) << marked.shape();
       }
+    }
+  }
+}
+
+TEST(LayoutSweep, ColumnsThatMustBeCopiedAreFoldedWhole) {
+  for (const DType dtype : {float16, int32, int64, float32, float64}) {
+    for (const Shape& shape : {Shape{131, 3}, {64, 100}, {70, 1024}, {130, 2048}, {67, 2049}, {3, 3000}}) {
+      const Tensor x = randint(-3, 4, shape).to(dtype);
+      const Tensor spaced = stack({x, full_like(x, 100)}, 2).select(2, 0);
+      const std::vector<double> values = x.to_vector<double>();
+      const std::int64_t columns = x.size(1);
+      std::vector<double> sums(columns);
+      std::vector<double> maxima(columns, -HUGE_VAL);
+      for (std::int64_t i = 0; i < x.numel(); ++i) {
+        sums[i % columns] += values[i];
+        maxima[i % columns] = std::max(maxima[i % columns], values[i]);
+      }
+      EXPECT_EQ(sum(spaced, 0).to_vector<double>(), sums) << dtype << shape;
+      EXPECT_EQ(amax(spaced, 0).to_vector<double>(), maxima) << dtype << shape;
+    }
+  }
+}
+
+TEST(LayoutSweep, AddsToRowsOfAnyLength) {
+  const std::vector<std::int64_t> picks = {2, 0, 2};
+  for (const DType dtype : {int64, float32, float64}) {
+    for (const std::int64_t length : {63, 64, 101}) {
+      const Tensor x = small_integers({3, length}, dtype);
+      const auto at = reader_of(x);
+      EXPECT_TRUE(holds(index_add(x, 0, tensor(picks), x), [&](std::int64_t i, std::int64_t j) {
+        return at(i, j) + (i == 0 ? at(1, j) : 0) + (i == 2 ? at(0, j) + at(2, j) : 0);
+      }));
     }
   }
 }
