@@ -182,6 +182,17 @@ class Reducer : Reduction {
     return std::is_floating_point_v<T>;
   }
 
+  // Floats are quick to transpose, and then each lane folds a row.
+  void fold_short_rows(const T* x, std::int64_t rows, T* totals) const {
+    if (sizeof(T) != 4 || length < 4) {
+      for (std::int64_t row = 0; row < rows; ++row) totals[row] = fold_few<Kind>(x + row * length, length);
+      return;
+    }
+    alignas(64) T columns[kBlockLength];
+    simd::arrays().move[2]({columns, x, length, rows, rows, 1, 1, length});
+    folds<T>().fold_rows(Kind, columns, length, rows, rows, totals);
+  }
+
   void reduce_rows(std::int64_t begin, std::int64_t end) const {
     if (reduce_rows_in_place(begin, end)) return;
     // Rows that fit a block are read together, unless that would copy what can be used in place.
@@ -196,7 +207,8 @@ class Reducer : Reduction {
           const std::int64_t stop = std::min(row + block, count);
           const T* x = read((begin + row) * length, (stop - row) * length, room);
           if (length <= kShortRow) {
-            for (; row < stop; ++row, x += length) totals[row] = fold_few<Kind>(x, length);
+            fold_short_rows(x, stop - row, totals + row);
+            row = stop;
           } else {
             for (; row < stop; ++row, x += length) totals[row] = folds<T>().fold(Kind, x, length);
           }

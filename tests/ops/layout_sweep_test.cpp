@@ -74,7 +74,7 @@ TEST(LayoutSweep, TheFirstOfEqualZerosIsTheExtreme) {
 // Row i has its one unusual value in column i.
 TEST(LayoutSweep, FoldsSeeEachElementOfARow) {
   for (const DType dtype : {float32, float64}) {
-    for (const std::int64_t length : {17, 18, 32, 33, 64, 65, 80, 81, 97, 150}) {
+    for (const std::int64_t length : {3, 4, 5, 7, 16, 17, 18, 32, 33, 64, 65, 80, 81, 97, 150}) {
       const Tensor diagonal = eye(length) > 0;
       const auto with = [&](double usual, double unusual) {
         return shifted(where(diagonal, unusual, full({length, length}, usual, {.dtype = dtype})), length % 7);
@@ -113,6 +113,22 @@ TEST(LayoutSweep, NormsOfLongRowsCountEachElement) {
   for (const std::int64_t side : {13, 46, 91}) {
     const Tensor x = full({3, side * side + 5}, -2.0).narrow(1, 2, side * side);
     EXPECT_TRUE(near(norm(x, 2, 1), full({3}, 2 * side), 0, 0)) << side;
+  }
+}
+
+TEST(LayoutSweep, ManyShortRowsAreFoldedApart) {
+  for (std::int64_t length = 2; length <= 17; ++length) {
+    const Tensor x = small_integers({1027, length});
+    const auto at = reader_of(x);
+    const auto folded = [&](auto combine) {
+      return [&, combine](std::int64_t row, std::int64_t /*column*/) {
+        double total = at(row, 0);
+        for (std::int64_t i = 1; i < length; ++i) total = combine(total, at(row, i));
+        return total;
+      };
+    };
+    EXPECT_TRUE(holds(sum(x, 1).unsqueeze(1), folded([](double a, double b) { return a + b; })));
+    EXPECT_TRUE(holds(amin(x, 1).unsqueeze(1), folded([](double a, double b) { return std::min(a, b); })));
   }
 }
 
