@@ -25,7 +25,7 @@ Key key_of(T x) {
   constexpr Bits kSign = Bits{1} << (8 * sizeof(T) - 1);
   if (std::isnan(x)) return ~Bits{0};
   const auto bits = std::bit_cast<Bits>(x == 0 ? T{0} : x);
-  return (bits & kSign) != 0 ? ~bits : bits | kSign;
+  return bits ^ (-(bits / kSign) | kSign);  // with no branch on the sign, which could not be predicted
 }
 
 // The position breaks ties, which makes any sort stable.
@@ -84,8 +84,8 @@ struct Row {
     for_each(
         [&](T value, std::int64_t i) { keys[i] = static_cast<Signed>(key(value) ^ Key{1} << (8 * sizeof(T) - 1)); });
     std::get<simd::Rank<Signed>>(simd::arrays().rank)(keys, length, places);
-    for (std::int64_t i = 0; i < length; ++i) keys[places[i]] = static_cast<Signed>(i);
-    std::copy_n(keys, wanted, out);
+    std::int64_t unwanted = 0;
+    for (std::int64_t i = 0; i < length; ++i) *(places[i] < wanted ? out + places[i] : &unwanted) = i;
   }
 
   // Most elements are passed over after one comparison with the last of the best so far.
