@@ -13,6 +13,7 @@ constexpr std::int64_t kShortestRest = 4'000'000;
 constexpr std::int64_t kLongestRest = 5'000'000'000;
 constexpr double kRestPerLoss = 100;  // so that trials cost about 1%
 constexpr double kMargin = 0.98;      // by which the other way must win
+constexpr double kMostNoise = 1.5;    // of a usual lap over the best one
 constexpr double kMostColdPace = 3;   // over the usual one
 constexpr int kMostUnevenLaps = 8;
 constexpr std::uint64_t kLeastPatience = 16;
@@ -103,8 +104,8 @@ void Governor::weigh_lap(double pace, std::int64_t now) {
 }
 
 void Governor::judge_trial(double pace, std::int64_t now) {
-  // Noise only lengthens a lap, and leaving the threads by mistake costs the most, so their best lap must be beaten.
-  const double usual = alone_ ? std::ranges::min(paces_) : usual_pace();
+  // Leaving the threads by mistake costs the most, so their best lap must be beaten, unless the others are far slower.
+  const double usual = alone_ ? std::max(std::ranges::min(paces_), usual_pace() / kMostNoise) : usual_pace();
   const bool wins = pace < kMargin * usual;
   // A first shared lap pays for waking the workers and filling their caches, which cannot explain a far longer one.
   if (std::exchange(are_workers_cold_, false) && !wins && pace < kMostColdPace * usual) return;
@@ -119,7 +120,7 @@ void Governor::judge_trial(double pace, std::int64_t now) {
   // What made threads slow may pass, and the longer it has lasted, the less likely that is.
   if (alone_ && wins_ == 2) alone_since_ = now;
   if (alone_) rest = std::min(rest, static_cast<double>(now - alone_since_));
-  best_pace_ = wins_ == 2 ? pace : usual;
+  best_pace_ = wins_ == 2 ? pace : usual_pace();
   last_trial_ = now;
   next_trial_ = now + std::clamp(static_cast<std::int64_t>(rest), kShortestRest, kLongestRest);
 }

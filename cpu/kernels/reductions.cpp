@@ -191,6 +191,9 @@ class Reducer : Reduction {
     alignas(64) T columns[kBlockLength];
     simd::arrays().move[2]({columns, x, length, rows, rows, 1, 1, length});
     folds<T>().fold_rows(Kind, columns, length, rows, rows, totals);
+    for (std::int64_t row = 0; Kind != Fold::sum && row < rows; ++row) {
+      if (totals[row] == 0) totals[row] = fold_few<Kind>(x + row * length, length);  // for the first zero's sign
+    }
   }
 
   void reduce_rows(std::int64_t begin, std::int64_t end) const {

@@ -143,9 +143,10 @@ HWY_INLINE void fold_columns(const T* top, const T* x, std::int64_t rows, std::i
   Chain<Kind, T> totals[Width];
 #pragma GCC unroll 4
   for (int v = 0; v < Width; ++v) totals[v].start(load(top + v * kLanes<T>, v + 1 < Width ? kLanes<T> : last));
-  for (std::int64_t row = 0; row < rows; ++row, x += stride) {
+  for (std::int64_t row = 0; row < rows; ++row) {
 #pragma GCC unroll 4
-    for (int v = 0; v < Width; ++v) totals[v].add(load_by_halves(x + v * kLanes<T>, v + 1 < Width ? kLanes<T> : last));
+    for (int v = 0; v < Width; ++v)
+      totals[v].add(load_by_halves(x + row * stride + v * kLanes<T>, v + 1 < Width ? kLanes<T> : last));
   }
 #pragma GCC unroll 4
   for (int v = 0; v < Width; ++v) store(totals[v].result(), out + v * kLanes<T>, v + 1 < Width ? kLanes<T> : last);

@@ -46,7 +46,8 @@ class Server:
     def stop(self) -> None:
         """Waits until its threads have left their cores, or else the next program's might be woken on a single one."""
         self.process.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        if self.process.returncode is None:
+            os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def close(self) -> None:
         self.process.kill()

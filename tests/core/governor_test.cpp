@@ -92,6 +92,18 @@ TEST_F(Governed, KeepsThreadsWhoseBestLapIsTheQuickest) {
   EXPECT_LT(mean_time(uneven, 1000), 1.03 * (200 + 310 + 310));
 }
 
+TEST_F(Governed, LeavesThreadsThatAreOnlySometimesQuick) {
+  const Step uneven = {{1, 400, 250}, {1, 400, 4000}, {1, 400, 4000}};
+  mean_time(uneven, 5000);
+  EXPECT_LT(mean_time(uneven, 5000), 1.03 * 3 * 400);
+}
+
+TEST_F(Governed, RestsBetweenTrialsWhenLapsAreUneven) {
+  const Step uneven = {{1, 2000, 250}, {1, 2000, 600}, {1, 2000, 600}};
+  mean_time(uneven, 5000);
+  EXPECT_LT(mean_time(uneven, 5000), 1.03 * (250 + 600 + 600));
+}
+
 TEST_F(Governed, ComesBackToThreadsThatTakeAWhileToWarmUp) {
   mean_time({{1, 300, 4000}}, 100);
   int streak = 0;

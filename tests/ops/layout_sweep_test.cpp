@@ -57,17 +57,22 @@ TEST(LayoutSweep, SumsHaveTheSameBitsAtAnyAddress) {
 
 // Zeros of both signs are equal, and the processor's own maximum picks one by the order of its operands.
 TEST(LayoutSweep, TheFirstOfEqualZerosIsTheExtreme) {
-  const Shape shape = {60, 100};
-  const Tensor x = where(rand(shape) < 0.1, randn(shape) * 0.0, -1 - rand(shape));
-  const auto at = reader_of(x);
-  const auto sign_of_first = [&](std::int64_t row, std::int64_t /*column*/) {
-    std::int64_t i = 0;
-    while (i < 99 && at(row, i) != 0) ++i;
-    return std::signbit(at(row, i)) ? -1 : 1;
-  };
-  for (std::int64_t offset = 0; offset < 16; ++offset) {
-    EXPECT_TRUE(holds(sign(1 / amax(shifted(x, offset), 1)).unsqueeze(1), sign_of_first)) << offset;
-    EXPECT_TRUE(holds(-sign(1 / amin(shifted(-x, offset), 1)).unsqueeze(1), sign_of_first)) << offset;
+  for (const std::int64_t length : {3, 4, 16, 17, 100}) {
+    const Shape shape = {60, length};
+    const Tensor x =
+        where(rand(shape) < std::max(0.1, 2.0 / static_cast<double>(length)), randn(shape) * 0.0, -1 - rand(shape));
+    const auto at = reader_of(x);
+    const auto sign_of_first = [&](std::int64_t row, std::int64_t /*column*/) {
+      std::int64_t i = 0;
+      while (i < length - 1 && at(row, i) != 0) ++i;
+      return std::signbit(at(row, i)) ? -1 : 1;
+    };
+    for (std::int64_t offset = 0; offset < 16; ++offset) {
+      EXPECT_TRUE(holds(sign(1 / amax(shifted(x, offset), 1)).unsqueeze(1), sign_of_first))
+          << length << " at " << offset;
+      EXPECT_TRUE(holds(-sign(1 / amin(shifted(-x, offset), 1)).unsqueeze(1), sign_of_first))
+          << length << " at " << offset;
+    }
   }
 }
 
