@@ -33,7 +33,7 @@ class HostBackend final : public Backend {
 
   void* allocate(int /*device*/, std::size_t bytes) override {
     constexpr std::size_t kHugePage = std::size_t{2} << 20;
-    const bool huge = bytes >= 2 * kHugePage;
+    const bool huge = bytes >= kHugePage;
     void* memory = nullptr;
     if (posix_memalign(&memory, huge ? kHugePage : detail::host_alignment(bytes), bytes) != 0) return nullptr;
 #ifdef MADV_HUGEPAGE

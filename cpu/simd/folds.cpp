@@ -166,23 +166,28 @@ void fold_band(const T* top, const T* x, std::int64_t rows, std::int64_t stride,
   }
 }
 
+template <class T>
+constexpr std::int64_t kLongRow = 1024 / sizeof(T);
+
 // Long rows go in bands of a few, as the processor fetches ahead along only so many.
 template <Fold Kind, class T>
 void fold_rows_as(const T* x, std::int64_t rows, std::int64_t stride, std::int64_t columns, T* out) {
   constexpr std::int64_t kBand = 8;
-  const std::int64_t first_band = columns * sizeof(T) >= 1024 ? std::min(kBand, rows) : rows;
+  const std::int64_t first_band = columns >= kLongRow<T> ? std::min(kBand, rows) : rows;
   fold_band<Kind>(x, rows > 1 ? x + stride : x, first_band - 1, stride, columns, out);
   for (std::int64_t row = first_band; row < rows; row += kBand)
     fold_band<Kind>(out, x + row * stride, std::min(kBand, rows - row), stride, columns, out);
 }
 
-// Narrow rows that follow each other are first folded several side by side, which fills the vectors.
+// Short rows that follow each other are first folded several side by side, which fills the vectors, or spares several
+// passes down the same rows.
 template <Fold Kind, class T>
 void fold_any_rows(const T* x, std::int64_t rows, std::int64_t stride, std::int64_t columns, T* out) {
   constexpr std::int64_t kAbreast = 8;
-  if (stride != columns || 2 * columns > kLanes<T> || rows % kAbreast != 0 || rows < 4 * kAbreast)
+  const bool gains = 2 * columns <= kLanes<T> || (columns > 4 * kLanes<T> && columns < kLongRow<T>);
+  if (stride != columns || !gains || rows % kAbreast != 0 || rows < 4 * kAbreast)
     return fold_rows_as<Kind>(x, rows, stride, columns, out);
-  T parts[kAbreast * kLanes<T>];
+  HWY_ALIGN T parts[kAbreast * kLongRow<T>];
   fold_rows_as<Kind>(x, rows / kAbreast, kAbreast * columns, kAbreast * columns, parts);
   fold_rows_as<Kind>(parts, kAbreast, columns, columns, out);
 }

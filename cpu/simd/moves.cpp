@@ -154,6 +154,12 @@ void move(const Plane& p) {
 #endif
     }
   }
+  // A small transposition, as of one image, jumps about too much for the processor to see that the next one follows.
+  if (const std::int64_t count = p.rows * p.columns;
+      p.from_row == 1 && p.from_column == p.rows && count * sizeof(T) <= 65536) {
+    const auto next = reinterpret_cast<std::uintptr_t>(p.from) + count * sizeof(T);
+    for (std::size_t i = 0; i < count * sizeof(T); i += 64) __builtin_prefetch(reinterpret_cast<void*>(next + i), 0, 2);
+  }
   // Tiles that stay in the first-level cache, whichever way each side runs.
   const std::int64_t width = p.rows > 1 && (p.from_row == 1 || p.to_row == 1) ? 128 : p.columns;
   const std::int64_t height = p.columns < 8 ? 256 : 32;
