@@ -169,6 +169,9 @@ class Pass final : public Backward {
   }
 
   const Tensor& grad(int output) const override { return grads_[output]; }
+  bool owns_grad() const override {
+    return !create_graph_ && thread_state.observer == nullptr && grads_[0].defined() && is_exclusive(grads_[0]);
+  }
   bool needs(int input) const override { return wants(edge(input)); }
   int input_count() const override { return node_->edge_count; }
   const Shape& input_shape(int i) const override { return edge(i).shape; }

@@ -135,7 +135,16 @@ void copy_into(const Tensor& whole, const Shape& shape, const Strides& strides, 
   };
   const std::int64_t count = numel(shape);
   if (share != nullptr) return copy_range(share->first_of(count), share->end_of(count));
-  parallel_for(count, kCopiedBytes / (width_of(to) + width_of(from)), copy_range);
+  const std::int64_t grain = kCopiedBytes / (width_of(to) + width_of(from));
+  const std::int64_t rows = walk.sizes[1];
+  if (!transposes || walk.rank != 2 || count == 0 || rows >= 32) return parallel_for(count, grain, copy_range);
+  // Threads that divided so few rows would each read every cache line of the source.
+  parallel_for(walk.sizes[0], ceil_div(grain, rows), [&](std::int64_t begin, std::int64_t end) {
+    const std::int64_t to_step = walk.strides[0][0];
+    convert_plane(to, from,
+                  {target + begin * to_step * width_of(to), first + begin * step * width_of(from), rows, end - begin,
+                   walk.strides[1][0], to_step, 1, step});
+  });
 }
 
 void fill_with_zeros(const Tensor& dense) {

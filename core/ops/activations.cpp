@@ -1,6 +1,7 @@
 #include <reel/core/ops/activations.h>
 
 #include <reel/core/internal/builtin.h>
+#include <reel/core/internal/geometry.h>
 
 #include <numbers>
 
@@ -28,6 +29,18 @@ Tensor along_axis(const Op& normalize, const Tensor& x, std::int64_t axis) {
 // Computes a composite in float32, so that a half-precision result is rounded only once.
 Tensor rounded_once(const Tensor& x, Tensor (*function)(const Tensor&)) {
   return is_half(x.dtype()) ? function(x.to(float32)).to(x.dtype()) : function(x);
+}
+
+// `slope(gradient, saved)`. Overwriting the gradient spares a third of the memory traffic, where it has the result's
+// layout.
+Tensor chained(const Backward& b, const Op& slope, const Tensor& saved) {
+  constexpr std::int64_t kLeast = 4096;  // with fewer elements, the checks cost more than they spare
+  const Tensor& grad = b.grad();
+  if (grad.impl().numel < kLeast || !b.owns_grad() || grad.dtype() != saved.dtype() ||
+      !detail::same_strides(grad.impl(), saved.impl()))
+    return apply(slope, {grad, saved});
+  apply_into(grad, slope, {grad, saved});
+  return grad;
 }
 
 Outputs decompose_gelu_backward(const Call& call) {
@@ -84,25 +97,25 @@ Op silu_op() {
 std::vector<Op> detail::activation_ops() {
   return {
       pointwise("relu", 1, for_any_type("larger(x, 0)"), Gives::number, Saves::output,
-                [](Backward& b) { b.set(0, apply(op<"relu_backward">(), {b.grad(), b.output()})); }),
+                [](Backward& b) { b.set(0, chained(b, op<"relu_backward">(), b.output())); }),
       fused_pointwise("relu_backward", 2, "y <= 0 ? 0 : x",
                       [](const Call& c) -> Outputs { return where(c.input(1) <= 0, 0, c.input(0)); }),
       leaky_relu_op(),
       elu_op(),
       silu_op(),
       pointwise("sigmoid", 1, {"(x > 0 ? 1 : exp(-fabs(x))) / (1 + exp(-fabs(x)))"}, Gives::floating, Saves::output,
-                [](Backward& b) { b.set(0, apply(op<"sigmoid_backward">(), {b.grad(), b.output()})); }),
+                [](Backward& b) { b.set(0, chained(b, op<"sigmoid_backward">(), b.output())); }),
       fused_pointwise("sigmoid_backward", 2, "x * (y * (1 - y))",
                       [](const Call& c) -> Outputs { return c.input(0) * (c.input(1) * (1 - c.input(1))); }),
       pointwise("tanh", 1, {"tanh(x)"}, Gives::floating, Saves::output,
-                [](Backward& b) { b.set(0, apply(op<"tanh_backward">(), {b.grad(), b.output()})); }),
+                [](Backward& b) { b.set(0, chained(b, op<"tanh_backward">(), b.output())); }),
       fused_pointwise("tanh_backward", 2, "x * (1 - y * y)",
                       [](const Call& c) -> Outputs { return c.input(0) * (1 - square(c.input(1))); }),
       pointwise("softplus", 1, {"larger(x, 0) + log1p(exp(-fabs(x)))"}, Gives::floating, Saves::inputs,
                 [](Backward& b) { b.set(0, b.grad() * sigmoid(b.input(0))); }),
       // A device may lack doubles, so the formulas have no such literals. The fraction is 1 / sqrt(2 pi).
       pointwise("gelu", 1, {"x * ((1 + erf(x * sqrt((Value)0.5f))) / 2)"}, Gives::floating, Saves::inputs,
-                [](Backward& b) { b.set(0, apply(op<"gelu_backward">(), {b.grad(), b.input(0)})); }),
+                [](Backward& b) { b.set(0, chained(b, op<"gelu_backward">(), b.input(0))); }),
       fused_pointwise("gelu_backward", 2,
                       "x * ((1 + erf(y * sqrt((Value)0.5f))) / 2 + "
                       "y * exp(-y * y / 2) * ((Value)3989422804014327 / (Value)10000000000000000))",
@@ -121,7 +134,7 @@ std::vector<Op> detail::activation_ops() {
 }
 
 Tensor detail::before_activation(Backward& b, const Attr& activation) {
-  return activation.flag() ? apply(op<"relu_backward">(), {b.grad(), b.output()}) : b.grad();
+  return activation.flag() ? chained(b, op<"relu_backward">(), b.output()) : b.grad();
 }
 
 Tensor relu(const Tensor& x) { return apply(op<"relu">(), {x}); }

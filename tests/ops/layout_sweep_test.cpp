@@ -241,6 +241,26 @@ TEST(LayoutSweep, TransposedAndBroadcastOperands) {
   }
 }
 
+TEST(LayoutSweep, TransposesFewLongRows) {
+  const int threads = num_threads();
+  set_num_threads(3);
+  for (const std::int64_t rows : {2, 6, 31}) {
+    const Tensor source = small_integers({50'001, rows});
+    const auto turned = [at = reader_of(source)](std::int64_t i, std::int64_t j) { return at(j, i); };
+    EXPECT_TRUE(holds(source.transpose().contiguous(), turned));
+    EXPECT_TRUE(holds(zeros({rows, 50'001, 2}, {.dtype = float64}).select(2, 1).copy_(source.transpose()), turned));
+  }
+  set_num_threads(threads);
+}
+
+TEST(LayoutSweep, AnEmptyTransposedPieceWritesNothing) {
+  const Tensor x = small_integers({1, 8, 6}).transpose(1, 2);
+  set_memory_checks(true);
+  EXPECT_TRUE(identical(cat({x.contiguous(), x.narrow(0, 0, 0)}, 0), x));
+  set_memory_checks(false);
+  EXPECT_EQ(damaged_guards(), 0U);
+}
+
 // Just over 32 MiB, in rows that start anywhere in a cache line.
 TEST(LayoutSweep, ResultsThatOutgrowTheCaches) {
   constexpr std::int64_t kRows = 2049;
