@@ -12,6 +12,7 @@
 #include <reel/core/internal/builtin.h>
 #include <reel/core/internal/fail.h>
 #include <reel/core/internal/geometry.h>
+#include <reel/core/internal/owning_backward.h>
 #include <reel/core/internal/per_thread.h>
 #include <reel/core/internal/probe.h>
 #include <reel/core/internal/recording.h>
@@ -96,7 +97,7 @@ struct Workspace {
 // Kept from one pass to the next, so that a training step allocates nothing. A nested pass makes its own.
 Workspace& spare_workspace() { return per_thread<Workspace>(); }
 
-class Pass final : public Backward {
+class Pass final : public OwningBackward {
  public:
   Pass(const char* who, const Tensor& root, bool retain_graph, bool create_graph)
       : who_(who),

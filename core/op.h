@@ -158,8 +158,6 @@ class Backward {
  public:
   /// The gradient that reached an output; undefined if none reached that one of several.
   virtual const Tensor& grad(int output = 0) const = 0;
-  /// Whether nothing else can see the gradient of the first output, so that the rule may overwrite it.
-  virtual bool owns_grad() const = 0;
   /// Whether the gradient of an input is wanted.
   virtual bool needs(int input) const = 0;
   /// Hands over an input's gradient. It is cast to the input's dtype, and for a pointwise op summed to its shape.

@@ -2,6 +2,7 @@
 
 #include <reel/core/internal/builtin.h>
 #include <reel/core/internal/geometry.h>
+#include <reel/core/internal/owning_backward.h>
 
 #include <numbers>
 
@@ -36,7 +37,7 @@ Tensor rounded_once(const Tensor& x, Tensor (*function)(const Tensor&)) {
 Tensor chained(const Backward& b, const Op& slope, const Tensor& saved) {
   constexpr std::int64_t kLeast = 4096;  // with fewer elements, the checks cost more than they spare
   const Tensor& grad = b.grad();
-  if (grad.impl().numel < kLeast || !b.owns_grad() || grad.dtype() != saved.dtype() ||
+  if (grad.impl().numel < kLeast || !detail::owns_grad(b) || grad.dtype() != saved.dtype() ||
       !detail::same_strides(grad.impl(), saved.impl()))
     return apply(slope, {grad, saved});
   apply_into(grad, slope, {grad, saved});
