@@ -158,6 +158,7 @@ void move(const Plane& p) {
   if (const std::int64_t count = p.rows * p.columns;
       p.from_row == 1 && p.from_column == p.rows && count * sizeof(T) <= 65536) {
     const auto next = reinterpret_cast<std::uintptr_t>(p.from) + count * sizeof(T);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the array, where a pointer may not be formed
     for (std::size_t i = 0; i < count * sizeof(T); i += 64) __builtin_prefetch(reinterpret_cast<void*>(next + i), 0, 2);
   }
   // Tiles that stay in the first-level cache, whichever way each side runs.
