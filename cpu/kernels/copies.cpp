@@ -180,13 +180,8 @@ void arange(const KernelCall& call) {
   const std::int64_t start = call.attrs[3].integer();
   const std::int64_t step = call.attrs[4].integer();
   generate<std::int64_t>(call.outputs[0], 1, [&](std::int64_t first, std::int64_t count, std::int64_t* values) {
-    const std::uint64_t rise = step;  // wraps around, as the value after the last may
-    std::uint64_t value = start + first * rise;
-#pragma omp simd linear(value : rise)
-    for (std::int64_t i = 0; i < count; ++i) {
-      values[i] = static_cast<std::int64_t>(value);
-      value += rise;
-    }
+    const std::uint64_t rise = step;
+    simd::arrays().count_up(start + first * rise, rise, count, values);
   });
 }
 

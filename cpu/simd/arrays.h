@@ -72,6 +72,8 @@ struct ArrayRoutines {
   std::int64_t (*fold)(Fold kind, const std::int64_t* x, std::int64_t count);
   void (*fold_rows)(Fold kind, const std::int64_t* x, std::int64_t rows, std::int64_t stride, std::int64_t columns,
                     std::int64_t* out);
+  /// `start`, `start + step` and so on, which wrap around.
+  void (*count_up)(std::uint64_t start, std::uint64_t step, std::int64_t count, std::int64_t* out);
   std::tuple<Rank<std::int32_t>, Rank<std::int64_t>> rank;
   /// How many of a few keys are less than each value, or with `or_equal` no greater.
   void (*count_below)(std::span<const float> keys, std::span<const float> values, bool or_equal, std::int64_t* out);

@@ -3,6 +3,7 @@
 #include <reel/cpu/simd/targets.h>
 
 #include <algorithm>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "reel/cpu/simd/integers.cpp"
@@ -95,6 +96,18 @@ void fold_rows(Fold kind, const std::int64_t* first, std::int64_t rows, std::int
   }
 }
 
+void count_up(std::uint64_t start, std::uint64_t step, std::int64_t count, std::int64_t* out) {
+  const Tag<std::uint64_t> d;
+  HWY_ALIGN std::uint64_t first[kLanes<std::uint64_t>];
+  for (std::uint64_t& value : first) value = std::exchange(start, start + step);
+  auto values = Load(d, first);
+  const auto rise = Set(d, step * kLanes<std::uint64_t>);
+  for_each_vector<std::uint64_t>(count, [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
+    store(values, reinterpret_cast<std::uint64_t*>(out) + i, length);
+    values = Add(values, rise);
+  });
+}
+
 // Counts the keys that go before each. For few keys that beats a sort, whose branches cannot be predicted.
 template <class T>
 void rank(const T* keys, std::int64_t count, T* places) {
@@ -149,6 +162,7 @@ void fill(ArrayRoutines& table) {
   for (const DType dtype : {int64, float64}) table.typed.push_back({"where", dtype, dtype, choose<std::uint64_t>});
   table.fold = fold;
   table.fold_rows = fold_rows;
+  table.count_up = count_up;
   table.count_below = count_below;
   table.rank = {rank<std::int32_t>, rank<std::int64_t>};
 }

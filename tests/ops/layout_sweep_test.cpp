@@ -291,6 +291,16 @@ TEST(LayoutSweep, WideAndNarrowElementsThatOutgrowTheCaches) {
   EXPECT_TRUE(holds<std::uint8_t>(narrow, [](Index i, Index j) { return i + j; }));
 }
 
+TEST(LayoutSweep, RangesOfAnyLength) {
+  constexpr std::int64_t kStart = (std::int64_t{1} << 60) + 1;
+  for (const std::int64_t count : {1, 7, 8, 9, 512, 1031}) {
+    for (const std::int64_t step : {1, -3}) {
+      EXPECT_TRUE(holds<std::int64_t>(arange(kStart, kStart + count * step, step).unsqueeze(0),
+                                      [&](std::int64_t /*row*/, std::int64_t i) { return kStart + i * step; }));
+    }
+  }
+}
+
 TEST(LayoutSweep, JoinsLongRows) {
   for (const DType dtype : {uint8, float32}) {
     const Tensor a = small_integers({70, 3 * 171}, dtype);
