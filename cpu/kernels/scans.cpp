@@ -2,7 +2,13 @@
 #include <reel/cpu/kernels/kernels.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <utility>
+
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed"  // it leaves some types' `omp simd` loops scalar
+#endif
 
 namespace reel::cpu {
 namespace {
@@ -22,19 +28,31 @@ T step(T so_far, T factor, T x) {
   return (Kind == Scan::max ? so_far > x : so_far < x) || std::isnan(so_far) ? so_far : x;
 }
 
-// Up to `Width` neighbouring columns.
+// Up to kChunk neighbouring columns, or exactly so many if `Width` is less, which keeps their values in registers.
 template <Scan Kind, std::int64_t Width, class T>
-[[gnu::always_inline]] inline void scan_strip(T* out, const T* factors, const T* x, std::int64_t length,
-                                              std::int64_t inner, std::int64_t columns) {
+inline void scan_strip(T* out, const T* factors, const T* x, std::int64_t length, std::int64_t inner,
+                       std::int64_t columns) {
   Running<Kind, T> running[Width];
-  if (Width == 1) columns = 1;  // which keeps the value in a register
+  if (Width < kChunk) columns = Width;
   for (std::int64_t i = 0; i < columns; ++i) running[i] = out[i] = x[i];
   for (std::int64_t at = inner; at < length * inner; at += inner) {
-    for (std::int64_t i = 0; i < columns; ++i) {
+    const auto advance = [&](std::int64_t i) {
       running[i] = step<Kind, Running<Kind, T>>(running[i], factors[at + i], x[at + i]);
       out[at + i] = static_cast<T>(running[i]);
+    };
+    if constexpr (Width < kChunk) {
+#pragma GCC unroll 8
+      for (std::int64_t i = 0; i < Width; ++i) advance(i);
+    } else {
+#pragma omp simd
+      for (std::int64_t i = 0; i < columns; ++i) advance(i);
     }
   }
+}
+
+template <Scan Kind, class T, std::int64_t... Less>
+constexpr auto narrow_scans(std::integer_sequence<std::int64_t, Less...> /*widths*/) {
+  return std::array{scan_strip<Kind, Less + 1, T>...};
 }
 
 template <Scan Kind, class T>
@@ -47,8 +65,11 @@ void scan_as(const KernelCall& call) {
   T* const out = data_of<T>(call.outputs[0]);
   const T* const factors = data_of<T>(call.input(0));
   const T* const terms = data_of<T>(x);
-  const std::int64_t strips = ceil_div(inner, kChunk);
-  parallel_for(x.numel() / (length * inner) * strips, grain_for(2 * length * std::min(inner, kChunk)),
+  static constexpr auto kNarrow = narrow_scans<Kind, T>(std::make_integer_sequence<std::int64_t, 8>());
+  const auto scan_columns = inner <= std::ssize(kNarrow) ? kNarrow[inner - 1] : scan_strip<Kind, kChunk, T>;
+  const std::int64_t strips = std::max<std::int64_t>(ceil_div(inner, kChunk), inner >= 128 ? 2 : 1);
+  const std::int64_t width = ceil_div(inner, strips);
+  parallel_for(x.numel() / (length * inner) * strips, grain_for(2 * length * width),
                [&](std::int64_t begin, std::int64_t end) {
                  if (inner == 1) {
                    for (std::int64_t at = begin * length; at < end * length; at += length)
@@ -56,10 +77,9 @@ void scan_as(const KernelCall& call) {
                    return;
                  }
                  for (std::int64_t i = begin; i < end; ++i) {
-                   const std::int64_t column = i % strips * kChunk;
+                   const std::int64_t column = i % strips * width;
                    const std::int64_t at = i / strips * length * inner + column;
-                   scan_strip<Kind, kChunk>(out + at, factors + at, terms + at, length, inner,
-                                            std::min(kChunk, inner - column));
+                   scan_columns(out + at, factors + at, terms + at, length, inner, std::min(width, inner - column));
                  }
                });
 }

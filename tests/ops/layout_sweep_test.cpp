@@ -301,6 +301,17 @@ TEST(LayoutSweep, RangesOfAnyLength) {
   }
 }
 
+TEST(LayoutSweep, ScansColumnsOfAnyNumber) {
+  for (const DType dtype : {int64, float32, float64}) {
+    for (const std::int64_t columns : {1, 2, 3, 4, 5, 6, 7, 8, 9, 127, 129, 512, 513, 1537}) {
+      const Tensor x = small_integers({2, 20, columns}, dtype);
+      std::vector<double> want = x.to_vector<double>();
+      for (std::int64_t i = 0; i < x.numel(); ++i) want[i] += i / columns % 20 != 0 ? want[i - columns] : 0;
+      EXPECT_EQ(cumsum(x, 1).to_vector<double>(), want) << dtype << " " << columns;
+    }
+  }
+}
+
 TEST(LayoutSweep, JoinsLongRows) {
   for (const DType dtype : {uint8, float32}) {
     const Tensor a = small_integers({70, 3 * 171}, dtype);
