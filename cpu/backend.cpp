@@ -1,13 +1,11 @@
 #include <reel/cpu/backend.h>
 
-#include <reel/core/internal/host_alignment.h>
 #include <reel/core/internal/log.h>
 #include <reel/core/threads.h>
 #include <reel/cpu/blas.h>
+#include <reel/cpu/host_memory.h>
 #include <reel/cpu/kernels/kernels.h>
-#include <sys/mman.h>
 
-#include <cstdlib>
 #include <fstream>
 
 namespace reel::cpu {
@@ -31,18 +29,8 @@ class HostBackend final : public Backend {
                    simd::loaded->target, ", ", blas_description());
   }
 
-  void* allocate(int /*device*/, std::size_t bytes) override {
-    constexpr std::size_t kHugePage = std::size_t{2} << 20;
-    const bool huge = bytes >= kHugePage;
-    void* memory = nullptr;
-    if (posix_memalign(&memory, huge ? kHugePage : detail::host_alignment(bytes), bytes) != 0) return nullptr;
-#ifdef MADV_HUGEPAGE
-    if (huge) madvise(memory, bytes, MADV_HUGEPAGE);  // far fewer page faults and TLB misses; only a hint
-#endif
-    return memory;
-  }
-
-  void free(int /*device*/, void* handle) noexcept override { std::free(handle); }
+  void* allocate(int /*device*/, std::size_t bytes) override { return allocate_host_memory(bytes); }
+  void free(int /*device*/, void* handle) noexcept override { free_host_memory(handle); }
 };
 
 }  // namespace

@@ -1,9 +1,12 @@
 // What the library shares with the rest of the process: memory, threads, devices and the floating-point mode.
 #include <reel/core/core.h>
 #include <reel/core/internal/cpu_quota.h>
+#include <reel/core/internal/host_alignment.h>
 #include <reel/core/internal/poison.h>
 
 #include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cfenv>
@@ -75,6 +78,50 @@ TEST(Allocator, NeverHandsOutOneBlockTwice) {
     other.join();
   }
   for (int i = 0; i < 4000; ++i) ASSERT_EQ(made[i].to_vector<int>(), std::vector<int>(i % 700, i));
+}
+
+// Blocks from 16 KiB to 8 MiB share pages. With no cache, each one that is freed leaves a gap there.
+TEST(Allocator, KeepsMediumBlocksApart) {
+  set_cache_limit(0);
+  std::vector<Tensor> held(160);
+  for (std::size_t turn = 0; turn < 5 * held.size(); ++turn) {
+    const std::size_t slot = turn * turn / 7 % held.size();
+    const std::size_t size = (std::size_t{8192} << turn % 11) + turn * 37;
+    held[slot] = full({size}, slot, {.dtype = uint8});
+    ASSERT_EQ(reinterpret_cast<std::uintptr_t>(held[slot].raw_data()) % detail::host_alignment(size), 0U);
+  }
+  for (std::size_t slot = 0; slot < held.size(); ++slot) {
+    if (!held[slot].defined()) continue;
+    ASSERT_TRUE(identical(held[slot], full_like(held[slot], slot))) << slot;
+  }
+  set_cache_limit(1024 * kMiB);
+}
+
+// Whether the system holds memory at this address.
+bool is_resident(void* address) {
+  const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
+  unsigned char state = 0;
+  char* const start = static_cast<char*>(address) - reinterpret_cast<std::uintptr_t>(address) % page;
+  return mincore(start, 1, &state) == 0 && (state & 1) != 0;
+}
+
+TEST(Allocator, GivesTheSystemThePagesBetweenBlocksInUse) {
+  if (detail::kAddressSanitizer) GTEST_SKIP() << "the sanitizer's own allocator holds on to what is freed";
+  empty_cache();
+  std::vector<Tensor> held(1000);
+  std::vector<void*> addresses;
+  for (Tensor& each : held) {
+    each = ones({25'000});
+    addresses.push_back(each.raw_data());
+  }
+  ASSERT_EQ(std::ranges::count_if(addresses, is_resident), 1000);
+  for (std::size_t i = 0; i < held.size(); ++i) {
+    if (i % 250 != 100) held[i] = Tensor();
+  }
+  empty_cache();
+  // Each of the four may lie across two huge pages, which hold 21 such blocks each.
+  EXPECT_LE(std::ranges::count_if(addresses, is_resident), 4 * 2 * 21);
+  for (std::size_t i = 100; i < held.size(); i += 250) EXPECT_TRUE(identical(held[i], ones({25'000})));
 }
 
 // Runs `result` in a new process, which inherits this one's environment and affinity and is free to do damage.
