@@ -384,6 +384,8 @@ void before_kernel(const Call& call, const Outputs& outputs) {
   }
 }
 
+bool is_segment_running() { return innermost != nullptr; }
+
 void offer_to_segment(Node& node) {
   for (Run* run = innermost; run != nullptr; run = run->enclosing) run->note_leaves(node);
   if (innermost == nullptr || (node.op->saves_inputs | node.op->saves_outputs) == 0) return;

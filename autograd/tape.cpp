@@ -72,6 +72,15 @@ void attach(TensorImpl& tensor, Node* node, std::uint32_t output) {
 
 void take_history(TensorImpl& tensor, const TensorImpl& source) { attach(tensor, source.node, source.output); }
 
+// `recompute` runs a function twice, and both runs must save the same even if a weight is frozen in between.
+SavedValues values_to_save(const Call& call) {
+  const Op& op = call.op;
+  if (op.reads == nullptr || (thread_state.observer != nullptr && is_segment_running()))
+    return {op.saves_inputs, op.saves_outputs};
+  const SavedValues read = op.reads(call);
+  return {op.saves_inputs & read.inputs, op.saves_outputs & read.outputs};
+}
+
 [[gnu::flatten]] void record(const Call& call, Outputs& outputs) {
   const Op& op = call.op;
   const std::size_t bytes = sizeof(Node) + call.inputs.size() * sizeof(Edge) + outputs.size() * sizeof(Result) +
@@ -87,6 +96,7 @@ void take_history(TensorImpl& tensor, const TensorImpl& source) { attach(tensor,
   std::uninitialized_default_construct(node->results().begin(), node->results().end());
   copy_attrs(*node, call.attrs);
 
+  const SavedValues saves = values_to_save(call);
   // Numbers rise along every path, also one that crosses threads, with no counter that threads share.
   std::uint64_t latest = 0;
   for (int i = 0; i < call.inputs.size(); ++i) {
@@ -94,11 +104,11 @@ void take_history(TensorImpl& tensor, const TensorImpl& source) { attach(tensor,
     Edge& edge = node->edges()[i];
     connect(edge, call.input(i));
     if (edge.node != nullptr) latest = std::max(latest, edge.node->number);
-    if ((op.saves_inputs & bit(i)) != 0) save(edge.saved, call.input(i));
+    if ((saves.inputs & bit(i)) != 0) save(edge.saved, call.input(i));
   }
   node->number = thread_state.last_node = std::max(latest, thread_state.last_node) + 1;
-  for (int i = 0; i < outputs.size(); ++i) {
-    if ((op.saves_outputs & bit(i)) != 0) save(node->results()[i].saved, outputs[i]);
+  for (int i = 0; saves.outputs != 0 && i < outputs.size(); ++i) {
+    if ((saves.outputs & bit(i)) != 0) save(node->results()[i].saved, outputs[i]);
   }
   if (thread_state.observer != nullptr) [[unlikely]]
     offer_to_segment(*node);

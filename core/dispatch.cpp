@@ -329,7 +329,14 @@ void run_recorded(const Call& call, Outputs& out, Device device) {
   return true;
 }
 
-// Inlined behind so many conditions, it would be taken for rare, and compiled for size.
+// Inlined behind so many conditions, these two would be taken for rare, and compiled for size.
+[[gnu::noinline, gnu::flatten]] Tensor finish_plain(const Call& call, Tensor&& result, bool is_done, bool recording) {
+  Outputs out = std::move(result);
+  if (!is_done) call.op.kernels[static_cast<int>(DeviceType::cpu)].run({call, out});
+  if (recording) detail::record(call, out);
+  return std::move(out[0]);
+}
+
 [[gnu::noinline, gnu::flatten]] Tensor run_plain(const Call& call, bool recording) {
   const TensorImpl& like = call.input(0).impl();
   auto* const result = new (detail::take_block(sizeof(TensorImpl))) TensorImpl;
@@ -341,10 +348,7 @@ void run_recorded(const Call& call, Outputs& out, Device device) {
   result->storage = detail::allocate_storage(like.numel * (like.dtype == float32 ? 4 : 8), {});
   const bool is_done = run_flat_loop(call, *result);
   if (is_done && !recording) return owner;
-  Outputs out = std::move(owner);
-  if (!is_done) call.op.kernels[static_cast<int>(DeviceType::cpu)].run({call, out});
-  if (recording) detail::record(call, out);
-  return std::move(out[0]);
+  return finish_plain(call, std::move(owner), is_done, recording);
 }
 
 [[gnu::noinline]] Tensor run_for_one(const Call& call) {

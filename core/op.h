@@ -200,6 +200,12 @@ struct Kernel {
 /// The bit that stands for input or output `i` in an op's masks. The last bit stands for all later ones too.
 constexpr std::uint32_t bit(int i) { return std::uint32_t{1} << (i < 31 ? i : 31); }
 
+/// Some of a call's inputs and outputs, as masks.
+struct SavedValues {
+  std::uint32_t inputs = 0;
+  std::uint32_t outputs = 0;
+};
+
 /// One element of a pointwise op's result, as a C expression in its inputs x, y and z. reel's own ops get their
 /// GPU kernels from it; `declare_op` ignores it. gpu/kernels/pointwise.cl has the functions that it may call.
 struct Formula {
@@ -234,6 +240,8 @@ struct Op {
   std::uint32_t saves_inputs = 0;
   std::uint32_t saves_outputs = 0;
   std::uint32_t constant_outputs = 0;  ///< Floating-point outputs that only serve the gradient rule.
+  /// For a rule that does not always read all that the op saves: what it will read of this call. Only that is kept.
+  SavedValues (*reads)(const Call&) = nullptr;
 
   /// The op in terms of others: used on a device that has no kernel, and on the tape if there is no gradient rule.
   Outputs (*decompose)(const Call&) = nullptr;

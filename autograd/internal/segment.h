@@ -5,6 +5,9 @@
 
 namespace reel::detail {
 
+/// On this thread.
+bool is_segment_running();
+
 /// Shows a new node to the segment that is running on this thread, if there is one.
 void offer_to_segment(Node& node);
 

@@ -77,10 +77,11 @@ void record_write(const Tensor& target, const Call& call) {
   }
 
   // An input that the op saves must outlast the write.
+  const std::uint32_t saves = values_to_save(call).inputs;
   std::vector<Tensor> inputs;
   for (int i = 0; i < call.inputs.size(); ++i) {
     const Tensor& input = call.input(i);
-    const bool saved = (call.op.saves_inputs & bit(i)) != 0 && input.defined();
+    const bool saved = (saves & bit(i)) != 0 && input.defined();
     inputs.push_back(saved && input.impl().storage == self.storage ? input.clone() : input);
   }
   Tensor value = apply(call.op, refs(inputs), call.attrs).to(self.dtype);

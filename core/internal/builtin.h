@@ -140,8 +140,15 @@ inline bool is_symbolic(const Attr& attr) {
   return false;
 }
 
+/// For `Op::reads`: in a product of the first two inputs, each serves only the gradient of the other.
+inline SavedValues each_for_the_other(const Call& call) {
+  return {.inputs = (call.input(1).requires_grad() ? bit(0) : 0) | (call.input(0).requires_grad() ? bit(1) : 0)};
+}
+
 /// The gradient of an activation that is fused into a product, taken back through it.
 Tensor before_activation(Backward& b, const Attr& activation);
+/// The mask of outputs that `before_activation` reads.
+inline std::uint32_t read_for_activation(const Attr& activation) { return activation.flag() ? bit(0) : 0; }
 void expect_activation(const char* who, const Attr& activation);
 
 }  // namespace reel::detail

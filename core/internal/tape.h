@@ -8,6 +8,9 @@ namespace reel::detail {
 /// Makes a node for the call, and gives it to the outputs that can have a gradient.
 void record(const Call& call, Outputs& outputs);
 
+/// What `record` would keep of the call.
+SavedValues values_to_save(const Call& call);
+
 /// Gives `tensor` the history of `source`, which has the same shape and dtype and is no leaf that requires a gradient.
 void take_history(TensorImpl& tensor, const TensorImpl& source);
 

@@ -8,8 +8,10 @@
 
 namespace reel {
 
+using detail::Gives;
 using detail::number;
 using detail::op;
+using detail::Saves;
 using detail::without_last;
 
 namespace {
@@ -47,6 +49,25 @@ double largest_finite(DType dtype) {
     case float32: return FLT_MAX;
     default: return DBL_MAX;
   }
+}
+
+Op mul_op() {
+  Op made = detail::pointwise("mul", 2, {"x * y", "(u64)x * y"}, Gives::same, Saves::inputs, [](Backward& b) {
+    if (b.needs(0)) b.set(0, b.grad() * b.input(1));
+    if (b.needs(1)) b.set(1, b.grad() * b.input(0));
+  });
+  made.reads = detail::each_for_the_other;
+  return made;
+}
+
+Op div_op() {
+  Op made = detail::pointwise("div", 2, {"x / y"}, Gives::floating, Saves::inputs, [](Backward& b) {
+    const Tensor scaled = b.grad() / b.input(1);
+    if (b.needs(0)) b.set(0, scaled);
+    if (b.needs(1)) b.set(1, -scaled * (b.input(0) / b.input(1)));
+  });
+  made.reads = [](const Call& call) { return SavedValues{.inputs = detail::each_for_the_other(call).inputs | bit(1)}; };
+  return made;
 }
 
 // The inputs are x and its bounds. A bound of NaN is none.
@@ -124,17 +145,8 @@ std::vector<Op> detail::arithmetic_ops() {
                   if (b.needs(0)) b.set(0, b.grad());
                   if (b.needs(1)) b.set(1, -b.grad());
                 }),
-      pointwise("mul", 2, {"x * y", "(u64)x * y"}, Gives::same, Saves::inputs,
-                [](Backward& b) {
-                  if (b.needs(0)) b.set(0, b.grad() * b.input(1));
-                  if (b.needs(1)) b.set(1, b.grad() * b.input(0));
-                }),
-      pointwise("div", 2, {"x / y"}, Gives::floating, Saves::inputs,
-                [](Backward& b) {
-                  const Tensor scaled = b.grad() / b.input(1);
-                  if (b.needs(0)) b.set(0, scaled);
-                  if (b.needs(1)) b.set(1, -scaled * (b.input(0) / b.input(1)));
-                }),
+      mul_op(),
+      div_op(),
       pointwise("neg", 1, {"-x", "-(u64)x"}, Gives::number, Saves::nothing, [](Backward& b) { b.set(0, -b.grad()); }),
       pointwise("pow", 2, {"pow(x, y)", "integer_power(x, y)"}, Gives::number, Saves::inputs, pow_gradient),
       pointwise("abs", 1, {"fabs(x)", "x < 0 ? -(u64)x : x"}, Gives::number, Saves::inputs,
@@ -151,6 +163,7 @@ std::vector<Op> detail::arithmetic_ops() {
        .infer = infer_complex_mul,
        .gradient = complex_mul_gradient,
        .saves_inputs = bit(0) | bit(1),
+       .reads = each_for_the_other,
        .decompose = [](const Call& c) -> Outputs { return product_by_parts(c.input(0), c.input(1)); }},
   };
 }

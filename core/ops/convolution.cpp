@@ -102,7 +102,10 @@ std::vector<Op> detail::convolution_ops() {
              if (b.needs(0)) b.set(0, input_gradient(grad, b.input(1), b.input_shape(0), b.attrs()));
            },
        .saves_inputs = bit(0) | bit(1),
-       .saves_outputs = bit(0)},
+       .saves_outputs = bit(0),
+       .reads = [](const Call& c) -> SavedValues {
+         return {each_for_the_other(c).inputs, read_for_activation(c.attrs[4])};
+       }},
       {.name = "conv2d_input_gradient",
        .inputs = 2,
        .attrs = attrs({"input_shape", kShape}),
@@ -112,7 +115,8 @@ std::vector<Op> detail::convolution_ops() {
              if (b.needs(0)) b.set(0, convolve(b.grad(), b.input(1), b.attrs()));
              if (b.needs(1)) b.set(1, weight_gradient(b.input(0), b.grad(), b.input_shape(1), b.attrs()));
            },
-       .saves_inputs = bit(0) | bit(1)},
+       .saves_inputs = bit(0) | bit(1),
+       .reads = each_for_the_other},
       {.name = "conv2d_weight_gradient",
        .inputs = 2,
        .attrs = attrs({"weight_shape", kShape}),
@@ -122,7 +126,8 @@ std::vector<Op> detail::convolution_ops() {
              if (b.needs(0)) b.set(0, convolve(b.input(1), b.grad(), b.attrs()));
              if (b.needs(1)) b.set(1, input_gradient(b.input(0), b.grad(), b.input_shape(1), b.attrs()));
            },
-       .saves_inputs = bit(0) | bit(1)},
+       .saves_inputs = bit(0) | bit(1),
+       .reads = each_for_the_other},
   };
 }
 

@@ -83,6 +83,10 @@ void linear_gradient(Backward& b) {
   if (b.needs(2)) b.set(2, sum(grad, 0));
 }
 
+SavedValues linear_reads(const Call& call) {
+  return {detail::each_for_the_other(call).inputs | bit(1), detail::read_for_activation(call.attrs[0])};
+}
+
 Outputs decompose_linear(const Call& call) {
   Tensor y = matmul(call.input(0), call.input(1).transpose());
   if (call.input(2).defined()) y = y + call.input(2);
@@ -131,7 +135,8 @@ std::vector<Op> detail::product_ops() {
        .inputs = 2,
        .infer = infer_matmul,
        .gradient = matmul_gradient,
-       .saves_inputs = bit(0) | bit(1)},
+       .saves_inputs = bit(0) | bit(1),
+       .reads = each_for_the_other},
       {.name = "linear",
        .inputs = 3,
        .optional = bit(2),
@@ -140,6 +145,7 @@ std::vector<Op> detail::product_ops() {
        .gradient = linear_gradient,
        .saves_inputs = bit(0) | bit(1),
        .saves_outputs = bit(0),
+       .reads = linear_reads,
        .decompose = decompose_linear},
   };
 }

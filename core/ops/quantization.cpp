@@ -84,7 +84,8 @@ std::vector<Op> detail::quantization_ops() {
        .infer = infer_qmatmul,
        .gradient = qmatmul_gradient,
        .saves_inputs = bit(1),
-       .saves_outputs = bit(0)},
+       .saves_outputs = bit(0),
+       .reads = [](const Call& c) -> SavedValues { return {bit(1), read_for_activation(c.attrs[1])}; }},
   };
 }
 
