@@ -9,6 +9,8 @@ namespace reel::cpu {
 namespace {
 
 using detail::Cell;
+namespace ahead = detail::recurrence_inputs;
+namespace back = detail::recurrence_backward_inputs;
 
 // So many samples' rows of one step stay in the cache.
 constexpr std::int64_t kBandRows = 48;
@@ -17,16 +19,26 @@ constexpr std::int64_t kBandRows = 48;
 constexpr std::int64_t spaced(std::int64_t width) { return (ceil_div(width, 16) | 1) * 16; }
 
 struct Sequence {
-  explicit Sequence(const Call& call)
-      : cell(static_cast<Cell>(call.attrs[0].integer())),
-        reverse(call.attrs[1].flag()),
-        samples(call.input(0).size(0)),
-        steps(call.input(0).size(1)),
-        units(call.input(1).size(1)),
+  static Sequence of_forward(const Call& call) {
+    const Tensor& projected = call.input(ahead::kProjected);
+    return {call.attrs, call.input(ahead::kWeight), call.input(ahead::kLengths), projected.size(0), projected.size(1)};
+  }
+
+  static Sequence of_backward(const Call& call) {
+    const Tensor& saved = call.input(back::kSaved);
+    return {call.attrs, call.input(back::kWeight), call.input(back::kLengths), saved.size(1), saved.size(0)};
+  }
+
+  Sequence(Attrs attrs, const Tensor& weight, const Tensor& each_length, std::int64_t count, std::int64_t longest)
+      : cell(static_cast<Cell>(attrs[0].integer())),
+        reverse(attrs[1].flag()),
+        samples(count),
+        steps(longest),
+        units(weight.size(1)),
         gates(gate_blocks(cell) * units),
         state(state_blocks(cell) * units),
         saved(saved_blocks(cell) * units),
-        lengths(call.input(4)) {}
+        lengths(each_length) {}
 
   std::int64_t step_at(std::int64_t turn) const { return reverse ? steps - 1 - turn : turn; }
   bool has_ended(std::int64_t sample, std::int64_t t) const {
@@ -85,13 +97,13 @@ const T* packed_for_every_step(const simd::Matrix<const T>& matrix, std::int64_t
 template <class T>
 void recurrence(const KernelCall& call) {
   const simd::Routines<T>& routines = simd::routines<T>();
-  const Sequence s(call);
-  const Tensor& weight = call.input(1);
-  const T* projected = data_of<T>(call.input(0));
+  const Sequence s = Sequence::of_forward(call);
+  const Tensor& weight = call.input(ahead::kWeight);
+  const T* projected = data_of<T>(call.input(ahead::kProjected));
   T* outputs = data_of<T>(call.outputs[0]);
   T* states = data_of<T>(call.outputs[1]);
   T* saved = data_of<T>(call.outputs[2]);
-  std::copy_n(data_of<T>(call.input(3)), s.samples * s.state, states);
+  std::copy_n(data_of<T>(call.input(ahead::kState)), s.samples * s.state, states);
 
   const std::int64_t stride = spaced(s.gates);
   T* products = static_cast<T*>(call.scratch);
@@ -110,7 +122,7 @@ void recurrence(const KernelCall& call) {
                          .a = {states + first * s.state, {s.state}, {1}},
                          .b = transposed,
                          .c = {products + first * stride, {stride}, {1}},
-                         .bias = {data_if_any<T>(call.input(2)), {0}, {1}},
+                         .bias = {data_if_any<T>(call.input(ahead::kBias)), {0}, {1}},
                          .packed_b = packed,
                          .wanted = {for_cells, s.outgrows_cache() ? std::size(for_cells) : 0}});
       for (std::int64_t i = first; i < end; ++i) {
@@ -121,18 +133,20 @@ void recurrence(const KernelCall& call) {
                                      .state = states + i * s.state,
                                      .saved = saved + (t * s.samples + i) * s.saved,
                                      .output = outputs + (i * s.steps + t) * s.units};
-        routines.cell(step);
-        if (!s.has_ended(i, t)) continue;
-        std::copy_n(step.saved, s.state, step.state);
-        std::fill_n(step.output, s.units, 0);
+        if (s.has_ended(i, t)) {
+          std::fill_n(step.saved, s.saved, 0);
+          std::fill_n(step.output, s.units, 0);
+        } else {
+          routines.cell(step);
+        }
       }
     }
   });
 }
 
 std::size_t forward_scratch(const Call& call) {
-  const Sequence s(call);
-  return (s.samples + s.units) * spaced(s.gates) * size_of(call.input(0).dtype());
+  const Sequence s = Sequence::of_forward(call);
+  return (s.samples + s.units) * spaced(s.gates) * size_of(call.input(ahead::kProjected).dtype());
 }
 
 // Copies the last axis of a tensor that may have any strides, if it is not flat as it lies.
@@ -146,14 +160,13 @@ const T* flat_row(const T* row, std::int64_t stride, std::int64_t count, T* copy
 template <class T>
 void recurrence_backward(const KernelCall& call) {
   const simd::Routines<T>& routines = simd::routines<T>();
-  const Sequence s(call);
-  const Tensor& weight = call.input(1);
+  const Sequence s = Sequence::of_backward(call);
+  const Tensor& weight = call.input(back::kWeight);
   T* input_grads = data_of<T>(call.outputs[0]);
   T* state_grads = data_of<T>(call.outputs[1]);
   T* product_grads = data_of<T>(call.outputs[2]);
-  T* before = data_of<T>(call.outputs[3]);
-  if (call.input(7).defined()) {
-    Elements(call.input(7)).copy_to(state_grads, dtype_of<T>(), 0, s.samples * s.state);
+  if (call.input(back::kStateGrad).defined()) {
+    Elements(call.input(back::kStateGrad)).copy_to(state_grads, dtype_of<T>(), 0, s.samples * s.state);
   } else {
     std::fill_n(state_grads, s.samples * s.state, 0);
   }
@@ -162,7 +175,7 @@ void recurrence_backward(const KernelCall& call) {
   const simd::Matrix<const T> as_given{data_of<T>(weight), {weight.strides()[0]}, {weight.strides()[1]}};
   const T* packed =
       packed_for_every_step(as_given, s.gates, s.units, s.steps, copies + s.samples * spaced(s.units + s.saved));
-  // Row (a, b) of one of the later inputs, which the dispatcher passes with any strides.
+  // Row (a, b) of an input, which the dispatcher passes with any strides.
   const auto row_of = [&](int input, std::int64_t a, std::int64_t b, T* copy) -> const T* {
     const Tensor& x = call.input(input);
     if (!x.defined()) return nullptr;
@@ -182,12 +195,11 @@ void recurrence_backward(const KernelCall& call) {
       for (std::int64_t i = first; i < end; ++i) {
         const simd::CellGradient<T> step{.cell = s.cell,
                                          .units = s.units,
-                                         .saved = row_of(5, t, i, copy),
-                                         .output = row_of(6, i, t, copy + s.saved),
+                                         .saved = row_of(back::kSaved, t, i, copy),
+                                         .output = row_of(back::kOutputGrad, i, t, copy + s.saved),
                                          .state = state_grads + i * s.state,
                                          .input = input_grads + (i * s.steps + t) * s.gates,
                                          .product = product_grads + (t * s.samples + i) * s.gates};
-        std::copy_n(step.saved, s.units, before + (t * s.samples + i) * s.units);
         if (s.has_ended(i, t)) {
           std::fill_n(step.input, s.gates, 0);
           std::fill_n(step.product, s.gates, 0);
@@ -196,10 +208,9 @@ void recurrence_backward(const KernelCall& call) {
         }
       }
       const std::int64_t next = s.step_at(std::max<std::int64_t>(turn - 1, 0));
-      const simd::Stretches<T> for_cells[] = {rows_of(5, 0, next, first, end), rows_of(6, 1, next, first, end),
-                                              s.by_sample(input_grads, s.gates, next, first, end),
-                                              s.by_step(product_grads, s.gates, next, first, end),
-                                              s.by_step(before, s.units, next, first, end)};
+      const simd::Stretches<T> for_cells[] = {
+          rows_of(back::kSaved, 0, next, first, end), rows_of(back::kOutputGrad, 1, next, first, end),
+          s.by_sample(input_grads, s.gates, next, first, end), s.by_step(product_grads, s.gates, next, first, end)};
       static_assert(std::size(for_cells) <= simd::kMostWanted);
       routines.multiply({.m = end - first,
                          .n = s.units,
@@ -215,8 +226,9 @@ void recurrence_backward(const KernelCall& call) {
 }
 
 std::size_t backward_scratch(const Call& call) {
-  const Sequence s(call);
-  return (s.samples * spaced(s.units + s.saved) + s.gates * spaced(s.units)) * size_of(call.input(0).dtype());
+  const Sequence s = Sequence::of_backward(call);
+  return (s.samples * spaced(s.units + s.saved) + s.gates * spaced(s.units)) *
+         size_of(call.input(back::kWeight).dtype());
 }
 
 }  // namespace

@@ -49,7 +49,7 @@ struct Stretches {
   std::int64_t stride;
 };
 
-inline constexpr std::size_t kMostWanted = 5;
+inline constexpr std::size_t kMostWanted = 4;
 
 /// c = relu(a b + bias), or c += a b. In each routine for it, an element's sum runs in an order that depends on `k`
 /// alone, so a product can be cut along `m` and `n` at will.

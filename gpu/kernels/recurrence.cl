@@ -37,7 +37,11 @@ FUNCTION void advance_unit(GLOBAL Value* outputs, GLOBAL Value* states, GLOBAL V
   GLOBAL const Value* product = products + IN_ROW(sample, now.gate_blocks);
   GLOBAL Value* state = states + IN_ROW(sample, now.state_blocks);
   GLOBAL Value* saved = all_saved + IN_ROW((index_t)(now.t * now.samples) + sample, now.saved_blocks);
-  const bool running = !now.has_lengths || now.t < lengths[sample];
+  if (now.has_lengths && now.t >= lengths[sample]) {
+    for (int block = 0; block < now.saved_blocks; ++block) BLOCK(saved, block) = 0;
+    outputs[IN_ROW(by_sample, 1)] = 0;
+    return;
+  }
 #define GATE(block) (BLOCK(input, block) + BLOCK(product, block))
   const Value hidden = saved[0] = state[0];
   Value next;
@@ -49,7 +53,7 @@ FUNCTION void advance_unit(GLOBAL Value* outputs, GLOBAL Value* states, GLOBAL V
     const Value shown = BLOCK(saved, 5) = logistic(GATE(3));
     const Value memory = kept * earlier + taken * fresh;
     next = shown * (BLOCK(saved, 6) = tanh(memory));
-    if (running) BLOCK(state, 1) = memory;
+    BLOCK(state, 1) = memory;
   } else if (now.cell == CELL_GRU) {
     const Value reset = BLOCK(saved, 1) = logistic(GATE(0));
     const Value update = BLOCK(saved, 2) = logistic(GATE(1));
@@ -60,13 +64,12 @@ FUNCTION void advance_unit(GLOBAL Value* outputs, GLOBAL Value* states, GLOBAL V
     const Value sum = GATE(0);
     next = BLOCK(saved, 1) = now.cell == CELL_TANH ? tanh(sum) : (sum <= 0 ? 0 : sum);
   }
-  if (running) state[0] = next;
-  outputs[IN_ROW(by_sample, 1)] = running ? next : 0;
+  outputs[IN_ROW(by_sample, 1)] = state[0] = next;
 }
 
 // The state's gradient comes in `later_states`, and for the hidden state also in `carried`, which has passed through
 // the weight. With a negative `t`, these are only added up.
-FUNCTION void retreat_unit(GLOBAL Value* inputs, GLOBAL Value* states, GLOBAL Value* products, GLOBAL Value* before,
+FUNCTION void retreat_unit(GLOBAL Value* inputs, GLOBAL Value* states, GLOBAL Value* products,
                            GLOBAL const Value* all_saved, GLOBAL const Value* outputs, GLOBAL const Value* later_states,
                            GLOBAL const Value* carried, GLOBAL const i64* lengths, Step now, index_t i) {
   const index_t units = (index_t)now.units;
@@ -107,7 +110,6 @@ FUNCTION void retreat_unit(GLOBAL Value* inputs, GLOBAL Value* states, GLOBAL Va
       BLOCK(inputs + IN_ROW(by_sample, now.gate_blocks), block) = gates[block];
       BLOCK(products + IN_ROW(by_step, now.gate_blocks), block) = gates[block] * (is_reset ? BLOCK(saved, 1) : 1);
     }
-    before[IN_ROW(by_step, 1)] = saved[0];
   }
   states[at] = hidden;
   if (now.cell == CELL_LSTM) states[at + units] = memory;
@@ -125,20 +127,19 @@ KERNEL void advance(BUFFER(Value, outputs), BUFFER(Value, states), BUFFER(Value,
   FOR_EACH(i, now.samples * now.units) advance_unit(outputs, states, all_saved, projected, products, lengths, now, i);
 }
 
-KERNEL void retreat(BUFFER(Value, inputs), BUFFER(Value, states), BUFFER(Value, products), BUFFER(Value, before),
+KERNEL void retreat(BUFFER(Value, inputs), BUFFER(Value, states), BUFFER(Value, products),
                     BUFFER(const Value, all_saved), BUFFER(const Value, outputs), BUFFER(const Value, later_states),
                     BUFFER(const Value, carried), BUFFER(const i64, lengths), Step now) {
   OPEN(inputs);
   OPEN(states);
   OPEN(products);
-  OPEN(before);
   OPEN(all_saved);
   OPEN(outputs);
   OPEN(later_states);
   OPEN(carried);
   OPEN(lengths);
   FOR_EACH(i, now.samples * now.units) {
-    retreat_unit(inputs, states, products, before, all_saved, outputs, later_states, carried, lengths, now, i);
+    retreat_unit(inputs, states, products, all_saved, outputs, later_states, carried, lengths, now, i);
   }
 }
 
@@ -183,14 +184,13 @@ KERNEL void advance_all(BUFFER(Value, outputs), BUFFER(Value, states), BUFFER(Va
   }
 }
 
-KERNEL void retreat_all(BUFFER(Value, inputs), BUFFER(Value, states), BUFFER(Value, products), BUFFER(Value, before),
+KERNEL void retreat_all(BUFFER(Value, inputs), BUFFER(Value, states), BUFFER(Value, products),
                         BUFFER(const Value, all_saved), BUFFER(const Value, outputs), BUFFER(const Value, last_states),
                         BUFFER(Value, carried), BUFFER(const i64, lengths), BUFFER(const Value, weight), i32 reverse,
                         Step first) {
   OPEN(inputs);
   OPEN(states);
   OPEN(products);
-  OPEN(before);
   OPEN(all_saved);
   OPEN(outputs);
   OPEN(last_states);
@@ -205,7 +205,7 @@ KERNEL void retreat_all(BUFFER(Value, inputs), BUFFER(Value, states), BUFFER(Val
     now.t = turn == now.steps ? -1 : reverse ? turn : now.steps - 1 - turn;
     GLOBAL const Value* later = turn == 0 ? last_states : states;
     FOR_GROUP(unit, units) {
-      retreat_unit(inputs, states, products, before, all_saved, outputs, later, carried, lengths, now,
+      retreat_unit(inputs, states, products, all_saved, outputs, later, carried, lengths, now,
                    sample * units + unit);
     }
     BARRIER();

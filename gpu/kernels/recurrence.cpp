@@ -8,6 +8,9 @@
 namespace reel::gpu {
 namespace {
 
+namespace ahead = detail::recurrence_inputs;
+namespace back = detail::recurrence_backward_inputs;
+
 struct Step {
   std::int64_t samples;
   std::int64_t steps;
@@ -23,16 +26,16 @@ struct Step {
   std::int32_t has_carried = 0;
 };
 
-Step step_of(const Call& call) {
+Step step_of(const Call& call, const Tensor& weight, const Tensor& lengths, std::int64_t samples, std::int64_t steps) {
   const auto cell = static_cast<detail::Cell>(call.attrs[0].integer());
-  return {.samples = call.input(0).size(0),
-          .steps = call.input(0).size(1),
-          .units = call.input(1).size(1),
+  return {.samples = samples,
+          .steps = steps,
+          .units = weight.size(1),
           .cell = static_cast<std::int32_t>(cell),
           .gate_blocks = gate_blocks(cell),
           .state_blocks = state_blocks(cell),
           .saved_blocks = saved_blocks(cell),
-          .has_lengths = flag(call.input(4).defined())};
+          .has_lengths = flag(lengths.defined())};
 }
 
 Variant variant_for(DType dtype, bool wide) { return for_elements(dtype, wide).include("recurrence"); }
@@ -62,12 +65,13 @@ Grid group_for_each_sample(const Plan& plan, const Step& now) {
 }
 
 void recurrence(const Call& call, Plan& plan) {
-  Step now = step_of(call);
-  const Tensor& weight = call.input(1);
-  const Tensor& first = call.input(3);
+  const Tensor& weight = call.input(ahead::kWeight);
+  const Shape& shape = call.input(ahead::kProjected).shape();
+  Step now = step_of(call, weight, call.input(ahead::kLengths), shape[0], shape[1]);
+  const Tensor& first = call.input(ahead::kState);
   const std::int64_t gates = weight.size(0);
-  const Buffer projected = packed(plan, call.input(0));
-  const Buffer lengths = packed(plan, call.input(4));
+  const Buffer projected = packed(plan, call.input(ahead::kProjected));
+  const Buffer lengths = packed(plan, call.input(ahead::kLengths));
   const Contraction product{.dtype = weight.dtype(),
                             .a = plan.output(1),
                             .b = buffer_of(weight),
@@ -76,7 +80,7 @@ void recurrence(const Call& call, Plan& plan) {
                             .steps = {Digit{now.units, 1, weight.strides()[1]}},
                             .columns = gates,
                             .b_column_stride = weight.strides()[0],
-                            .bias = packed(plan, call.input(2)),
+                            .bias = packed(plan, call.input(ahead::kBias)),
                             .may_split = false};
   const Buffer transposed = fits_one_launch(now) ? plan.with_strides(view_of(weight), {1, gates}).data : Buffer();
   if (!plan.is_running()) return;
@@ -86,7 +90,7 @@ void recurrence(const Call& call, Plan& plan) {
   if (fits_one_launch(now)) {
     plan.launch(variant, "advance_all", group_for_each_sample(plan, now),
                 {plan.output(0), plan.output(1), plan.output(2), projected, product.c, lengths, transposed,
-                 product.bias, flag(call.input(2).defined()), flag(call.attrs[1].flag()), now});
+                 product.bias, flag(call.input(ahead::kBias).defined()), flag(call.attrs[1].flag()), now});
     return;
   }
   for (std::int64_t turn = 0; turn < now.steps; ++turn) {
@@ -98,15 +102,16 @@ void recurrence(const Call& call, Plan& plan) {
 }
 
 void recurrence_backward(const Call& call, Plan& plan) {
-  Step now = step_of(call);
-  const Tensor& weight = call.input(1);
+  const Tensor& weight = call.input(back::kWeight);
+  const Shape& shape = call.input(back::kSaved).shape();
+  Step now = step_of(call, weight, call.input(back::kLengths), shape[1], shape[0]);
   const std::int64_t gates = weight.size(0);
-  const Buffer lengths = packed(plan, call.input(4));
-  const Buffer saved = packed(plan, call.input(5));
-  const Buffer output_grad = packed(plan, call.input(6));
-  Buffer state_grad = packed(plan, call.input(7));
-  now.has_output_grad = flag(call.input(6).defined());
-  now.has_state_grad = flag(call.input(7).defined());
+  const Buffer lengths = packed(plan, call.input(back::kLengths));
+  const Buffer saved = packed(plan, call.input(back::kSaved));
+  const Buffer output_grad = packed(plan, call.input(back::kOutputGrad));
+  Buffer state_grad = packed(plan, call.input(back::kStateGrad));
+  now.has_output_grad = flag(call.input(back::kOutputGrad).defined());
+  now.has_state_grad = flag(call.input(back::kStateGrad).defined());
   Contraction product{.dtype = weight.dtype(),
                       .a = {},
                       .b = buffer_of(weight),
@@ -122,15 +127,15 @@ void recurrence_backward(const Call& call, Plan& plan) {
   const Variant variant = variant_for(call, now);
   if (fits_one_launch(now)) {
     plan.launch(variant, "retreat_all", group_for_each_sample(plan, now),
-                {plan.output(0), plan.output(1), plan.output(2), plan.output(3), saved, output_grad, state_grad,
-                 product.c, lengths, by_rows, flag(call.attrs[1].flag()), now});
+                {plan.output(0), plan.output(1), plan.output(2), saved, output_grad, state_grad, product.c, lengths,
+                 by_rows, flag(call.attrs[1].flag()), now});
     return;
   }
   const auto retreat = [&](std::int64_t t) {
     now.t = t;
-    plan.launch(variant, "retreat", plan.queue().grid_for(now.samples * now.units),
-                {plan.output(0), plan.output(1), plan.output(2), plan.output(3), saved, output_grad, state_grad,
-                 product.c, lengths, now});
+    plan.launch(
+        variant, "retreat", plan.queue().grid_for(now.samples * now.units),
+        {plan.output(0), plan.output(1), plan.output(2), saved, output_grad, state_grad, product.c, lengths, now});
   };
   for (std::int64_t turn = 0; turn < now.steps; ++turn) {
     retreat(call.attrs[1].flag() ? turn : now.steps - 1 - turn);

@@ -196,6 +196,7 @@ Operands recurrent_weights(Emitter& out, Cell cell, DType dtype, const Operands&
 
 // reel's op takes an input that has been through its weight already, so this looks for that product.
 Names recurrent(const Site& s) {
+  if ((s.used & bit(2)) != 0) return {};  // a gradient reads the saved values, which only the decomposition gives
   Emitter& out = s.out;
   const auto cell = static_cast<Cell>(s.attrs[0].integer());
   const Operand& projected = s.inputs[0];

@@ -19,6 +19,8 @@ struct Site {
   Attrs attrs;
   /// The types of the results, which have no names yet.
   const Operands& results;
+  /// A mask of the results that something reads.
+  std::uint32_t used;
 
   std::string input(int i, DType dtype) const { return out.cast(inputs[i], dtype); }
   /// The first result, from a value that was computed in `dtype`.

@@ -47,11 +47,12 @@ std::string refusal_of(const Op& op, const std::string& reason) {
   return message("the op '", op.name, "' cannot be exported: ", reason);
 }
 
-Operands lowered(Emitter& out, const Op& op, const Operands& inputs, Attrs attrs, Operands results) {
+Operands lowered(Emitter& out, const Op& op, const Operands& inputs, Attrs attrs, Operands results,
+                 std::uint32_t used = ~0U) {
   Names names;
   const int depth = out.depth;
   try {
-    names = names_for({out, op, inputs, attrs, results});
+    names = names_for({out, op, inputs, attrs, results, used});
   } catch (const Error& error) {
     out.depth = depth;
     names.assign(results.size(), out.refused(refusal_of(op, error.what())));
@@ -131,7 +132,15 @@ Order order_of_view(const Step& view, const Shape& from, const Shape& to, Order 
 
 class Translator {
  public:
-  Translator(Emitter& out, const Program& program) : out_(out), program_(program), slots_(program.values.size()) {}
+  Translator(Emitter& out, const Program& program)
+      : out_(out), program_(program), slots_(program.values.size()), is_used_(program.values.size()) {
+    for (const int value : program.results) is_used_[value] = true;
+    for (const Step& step : program.nodes) {
+      for (const int value : step.inputs) {
+        if (value != kAbsent) is_used_[value] = true;
+      }
+    }
+  }
 
   Operands run(Operands& arguments) {
     for (std::size_t i = 0; i < arguments.size(); ++i) slots_[program_.arguments[i]].operand = arguments[i];
@@ -248,8 +257,12 @@ class Translator {
       return;
     }
     Operands types;
-    for (const int value : step.outputs) types.push_back(type_of(value));
-    const Operands results = lowered(out_, op, inputs, step.attrs.list(), types);
+    std::uint32_t used = 0;
+    for (const int value : step.outputs) {
+      if (is_used_[value]) used |= bit(static_cast<int>(types.size()));
+      types.push_back(type_of(value));
+    }
+    const Operands results = lowered(out_, op, inputs, step.attrs.list(), types, used);
     for (std::size_t i = 0; i < results.size(); ++i)
       slots_[step.outputs[i]] = {results[i], order_of_result(step, results[i].shape)};
     if (op.view != nullptr || reel::detail::keeps_if_laid_out(op, step.attrs.list())) note_view(step);
@@ -262,6 +275,7 @@ class Translator {
   Emitter& out_;
   const Program& program_;
   std::vector<Slot> slots_;
+  std::vector<bool> is_used_;
   std::int64_t writes_ = 0;
 };
 
