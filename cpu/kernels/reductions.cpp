@@ -35,6 +35,17 @@ constexpr T neutral() {
   return Kind == Fold::max ? Limits::min() : Limits::max();
 }
 
+// The shortest rows have a loop for each length, since counting their terms would take longer than folding them.
+template <Fold Kind, std::int64_t Length = 2, class T>
+void fold_each_few(const T* x, std::int64_t rows, std::int64_t length, T* totals) {
+  constexpr std::int64_t kMostUnrolled = 8;
+  if constexpr (Length <= kMostUnrolled) {
+    if (length != Length) return fold_each_few<Kind, Length + 1>(x, rows, length, totals);
+    length = Length;
+  }
+  for (std::int64_t row = 0; row < rows; ++row) totals[row] = fold_few<Kind>(x + row * length, length);
+}
+
 enum class Terms : std::uint8_t { plain, averaged, squared };
 
 template <Fold Kind, class T>
@@ -184,10 +195,7 @@ class Reducer : Reduction {
 
   // Floats are quick to transpose, and then each lane folds a row.
   void fold_short_rows(const T* x, std::int64_t rows, T* totals) const {
-    if (sizeof(T) != 4 || length < 4) {
-      for (std::int64_t row = 0; row < rows; ++row) totals[row] = fold_few<Kind>(x + row * length, length);
-      return;
-    }
+    if (sizeof(T) != 4 || length < 4) return fold_each_few<Kind>(x, rows, length, totals);
     alignas(64) T columns[kBlockLength];
     simd::arrays().move[2]({columns, x, length, rows, rows, 1, 1, length});
     folds<T>().fold_rows(Kind, columns, length, rows, rows, totals);

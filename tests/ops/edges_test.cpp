@@ -1,9 +1,11 @@
 // What the op table cannot say: gradients at ties and kinks, exact integers, and which results share memory.
 #include <reel/autograd/grad.h>
+#include <reel/autograd/gradcheck.h>
 #include <reel/core/core.h>
 #include <reel/core/dispatch.h>
 
 #include <cmath>
+#include <tuple>
 
 #include "tests/support/checks.h"
 #include "tests/support/device.h"
@@ -143,6 +145,50 @@ TEST(OpEdges, RecurrenceTakesStridedLengths) {
   };
   EXPECT_TRUE(near(running(ones({3, 3}, {.device = test_device()})), values({{1, 2, 3}, {1, 0, 0}, {1, 2, 0}})));
   EXPECT_TRUE(near(gradient_of(running, {{1, 1, 1}, {1, 1, 1}, {1, 1, 1}}), values({{3, 2, 1}, {1, 0, 0}, {2, 1, 0}})));
+}
+
+// Second derivatives pass through the third output.
+TEST(OpEdges, RecurrenceDifferentiatesWhatItSaves) {
+  const auto drawn = [](const Shape& shape) { return randn(shape, {.dtype = float64, .requires_grad = true}); };
+  const Tensor lengths = tensor({3, 1});
+  for (const auto& [cell, gates, states] : {std::tuple(0, 1, 1), {1, 1, 1}, {2, 3, 1}, {3, 4, 2}}) {
+    for (const bool reverse : {false, true}) {
+      manual_seed(cell);
+      const auto all_outputs = [&, number = cell](const std::vector<Tensor>& x) {
+        const Outputs out = apply_all(find_op("recurrence"), {x[0], x[1], x[2], x[3], lengths}, {number, reverse});
+        return cat({out[0].flatten(), out[1].flatten(), out[2].flatten()});
+      };
+      const std::vector<Tensor> inputs = {drawn({2, 3, 2 * gates}), drawn({2 * gates, 2}), drawn({2 * gates}),
+                                          drawn({2, 2 * states})};
+      EXPECT_TRUE(autograd::gradcheck(all_outputs, inputs, {.order = reverse ? 1 : 2})) << cell;
+    }
+  }
+}
+
+// With relu and a weight of 1, the loss is 2 x0 + x1 + 2 h.
+TEST(OpEdges, RecurrenceIgnoresNaNAfterTheEnd) {
+  for (const bool create_graph : {false, true}) {
+    const Tensor x = values({{{1.0}, {2.0}, {NAN}}, {{NAN}, {NAN}, {NAN}}}).requires_grad_();
+    const Tensor weight = values({{1.0}}).requires_grad_();
+    const Tensor state = values({{3.0}, {NAN}}).requires_grad_();
+    const Tensor y = apply(find_op("recurrence"), {x, weight, Tensor(), state, values({2, 0})}, {1, false});
+    const std::vector<Tensor> grads = autograd::grad(sum(y), {x, weight, state}, {.create_graph = create_graph});
+    EXPECT_TRUE(near(grads[0].flatten(), values({2.0, 1.0, 0.0, 0.0, 0.0, 0.0})));
+    EXPECT_TRUE(near(grads[1], values({{2 * 3.0 + 4.0}})));
+    EXPECT_TRUE(near(grads[2], values({{2.0}, {0.0}})));
+  }
+}
+
+TEST(OpEdges, ReducesShortRowsOfEveryLength) {
+  for (std::int64_t n = 1; n <= 17; ++n) {
+    for (const DType dtype : {int64, float32}) {
+      const Tensor rows = arange(3 * n, {.device = test_device()}).reshape({3, n}).to(dtype);
+      const Tensor first = values({0, 1, 2}).to(dtype) * n;
+      EXPECT_TRUE(identical(sum(rows, 1), first * n + n * (n - 1) / 2)) << n;
+      EXPECT_TRUE(identical(amax(rows, 1), first + (n - 1))) << n;
+      EXPECT_TRUE(identical(amin(rows, 1), first)) << n;
+    }
+  }
 }
 
 TEST(OpEdges, PieceCounts) {
