@@ -1,12 +1,14 @@
 #include <reel/nn/internal/layer_state.h>
 
 #include <reel/core/internal/fail.h>
+#include <reel/core/internal/recording.h>
 #include <reel/core/internal/tape.h>
 
 #include <cxxabi.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <new>
 #include <typeinfo>
 #include <unordered_set>
 
@@ -38,6 +40,15 @@ bool has_declared_static(const Layer& layer) {
 }
 
 }  // namespace
+
+LayerState::~LayerState() {
+  try {
+    note_change();
+  } catch (const std::bad_alloc&) {
+    const reel::detail::Unobserved aside;  // the recording has no room to note it, and will find the revision changed
+    note_change();
+  }
+}
 
 void for_each_layer(const Layer& root, const std::function<void(Layer&, const std::string&)>& visit) {
   visit_from(const_cast<Layer&>(root), "", visit);  // as with a Tensor, const fixes the handle and not the values

@@ -42,7 +42,7 @@ struct LayerState {
   LayerState() = default;
   LayerState(const LayerState&) = delete;
   LayerState& operator=(const LayerState&) = delete;
-  ~LayerState() { note_change(); }
+  ~LayerState();
 
   bool is_training() const { return training.get() != 0; }
   void set_training(bool enabled) const { training.set(enabled ? 1 : 0); }

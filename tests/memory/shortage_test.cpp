@@ -104,6 +104,20 @@ TEST_P(OutOfMemory, InAFitFromALoadersWorker) {
 
 INSTANTIATE_TEST_SUITE_P(, OutOfMemory, testing::ValuesIn(networks()), testing::PrintToStringParamName());
 
+// No exception may leave a layer's destructor, which tells the recording that it has gone.
+TEST(OutOfMemoryInADestructor, OfALayerInARecordedStep) {
+  const Tensor x = randn({4});
+  fail_in_turn(1, [&](Shortage& shortage) {
+    auto step = graph::capture([](const Tensor& input) {
+      const nn::ReLU unused;
+      return input * 2;
+    });
+    Tensor y;
+    if (!shortage.survives([&] { y = step(x); })) y = step(x);
+    return y;
+  });
+}
+
 // An exception cannot leave an OpenMP region. Shapes of more than 8 axes are on the heap, even in a kernel.
 TEST(OutOfMemoryOnThreads, InLargeKernels) {
   const int threads = num_threads();
