@@ -3,6 +3,7 @@
 import gzip
 import os
 import shutil
+import statistics
 import subprocess
 import tempfile
 import time
@@ -25,6 +26,7 @@ HELD_TO_AVX2 = {
     "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
     "GLIBC_TUNABLES": "glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX512BW,-AVX512DQ",
 }
+GROWTH_TRIALS = 5
 MNIST_FILES = [f"{part}-{kind}-ubyte" for part in ("train", "t10k") for kind in ("images-idx3", "labels-idx1")]
 
 
@@ -140,23 +142,27 @@ class Bench:
         return part
 
     def scaling(self) -> Part:
-        """Each size has new processes, since a peak of memory cannot be undone."""
+        """Where a process's memory lies moves its time by a percent or two, so the median of several counts."""
         part: Part = {}
         for title, stack in cases.STACKS.items():
-            if not self.wants(title):
-                continue
-            with ExitStack() as running:
-                entrants, figures = {}, {}
-                for growth, size in cases.GROWTHS.items():
-                    for label, server in running.enter_context(self.serving(self.sweeps(), [1])).items():
-                        server.make(stack.name(1, 1))  # so that loading the library's code is not counted
-                        before = server.memory("VmRSS")
-                        server.make(stack.name(*size))
-                        figures[f"{growth}/memory/{label}"] = float(server.memory("VmHWM") - before)
-                        entrants[f"{growth}/time/{label}"] = (server, stack.name(*size))
-                    figures[f"{growth}/work"] = stack.work(*size)
-                part[title] = figures | Race(entrants, 0.1).run(self.rounds or 7)
+            if self.wants(title):
+                trials = [self.growth_of(stack) for _ in range(GROWTH_TRIALS)]
+                part[title] = {label: statistics.median(trial[label] for trial in trials) for label in trials[0]}
         return part
+
+    def growth_of(self, stack: cases.Stack) -> Figures:
+        """Each size has new processes, since a peak of memory cannot be undone."""
+        with ExitStack() as running:
+            entrants, figures = {}, {}
+            for growth, size in cases.GROWTHS.items():
+                for label, server in running.enter_context(self.serving(self.sweeps(), [1])).items():
+                    server.make(stack.name(1, 1))  # so that loading the library's code is not counted
+                    before = server.memory("VmRSS")
+                    server.make(stack.name(*size))
+                    figures[f"{growth}/memory/{label}"] = float(server.memory("VmHWM") - before)
+                    entrants[f"{growth}/time/{label}"] = (server, stack.name(*size))
+                figures[f"{growth}/work"] = stack.work(*size)
+            return figures | Race(entrants, 0.1).run(self.rounds or 7)
 
     def mnist(self) -> Part:
         if self.mnist_folder is None:
