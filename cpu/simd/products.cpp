@@ -74,14 +74,22 @@ class Strips {
     add(1, rest + borrowed);
   }
 
-  // Whole panels with flat rows are left to the first tiles, which copy them at almost no cost.
-  void pack_into(T* packed, const Matrix<const T>& b, std::int64_t rows) {
+  // Whole panels with flat rows are left to the first tiles, which copy them at almost no cost. With `may_fetch`, the
+  // panels of a transposed `b` are fetched ahead, since the processor cannot foresee a transposition's reads.
+  void pack_into(T* packed, const Matrix<const T>& b, std::int64_t rows, bool may_fetch) {
+    const bool fetches = may_fetch && b.rows.stride == 1 && bytes_of<T>(tile_.rows * tile_.columns) > kNearBytes;
     for (Strip<T>& strip : *this) {
       strip.copy = packed + (strip.column - tile_.column) * tile_.rows;
       if (b.columns.stride == 1 && strip.columns == kUsualColumns<T> && rows >= kUsualHeight) continue;
       const std::int64_t width = strip.vectors * kLanes<T>;
-      for (std::int64_t i = 0; i < strip.panels * width; i += width)
-        pack(b, {tile_.row, tile_.rows, strip.column + i, strip.columns}, width, strip.copy + i * tile_.rows);
+      const auto panel = [&](std::int64_t i) REEL_LAMBDA {
+        return Tile{tile_.row, tile_.rows, strip.column + i * width, strip.columns};
+      };
+      if (fetches) Lookahead(b, panel(0), 1).advance();
+      for (std::int64_t i = 0; i < strip.panels; ++i) {
+        if (fetches && i + 1 < strip.panels) Lookahead(b, panel(i + 1), 1).advance();
+        pack(b, panel(i), width, strip.copy + i * width * tile_.rows);
+      }
       use_copy(strip);
     }
   }
@@ -220,7 +228,7 @@ class Multiplication {
                                                             : block_at(block.row + block.rows, 0);
       if (block.column == 0) list_offsets(block.rows);
       Strips<T> strips(p_.b, block);
-      if (packs_b_) strips.pack_into(room, p_.b, p_.m);
+      if (packs_b_) strips.pack_into(room, p_.b, p_.m, !looks_ahead_ && !one_band_);
       if (p_.packed_b != nullptr)
         strips.read_from(p_.packed_b + block.row * padded<T>(p_.n) + block.column * block.rows);
       for (std::int64_t row = 0, rows = 0; row < p_.m; row += rows) {
@@ -384,7 +392,7 @@ template <class T>
 void pack_b(const Matrix<const T>& b, std::int64_t k, std::int64_t n, T* packed) {
   const std::int64_t depth = block_depth(k, kDepth);
   for (std::int64_t step = 0; step < k; step += depth)
-    Strips<T>(b, {step, std::min(depth, k - step), 0, n}).pack_into(packed + step * padded<T>(n), b, 0);
+    Strips<T>(b, {step, std::min(depth, k - step), 0, n}).pack_into(packed + step * padded<T>(n), b, 0, true);
 }
 
 template <class T>
