@@ -227,9 +227,9 @@ template <class T, int Constant, class Function>
 void loop_with_constant(void* out, const void* const* in, std::int64_t count) {
   const Vector<T> constant = Set(Tag<T>(), *static_cast<const T*>(in[Constant]));
   const T* other = static_cast<const T*>(in[1 - Constant]);
-  for_each_vector<T>(count, [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
+  fill_by_vectors(static_cast<T*>(out), count, [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
     const Vector<T> x = load_by_halves(other + i, length);
-    store(Constant == 0 ? Function()(constant, x) : Function()(x, constant), static_cast<T*>(out) + i, length);
+    return Constant == 0 ? Function()(constant, x) : Function()(x, constant);
   });
 }
 

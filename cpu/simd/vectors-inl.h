@@ -100,6 +100,24 @@ HWY_INLINE void for_each_vector(std::int64_t count, const Body& body) {
   if (i < count) body(i, count - i);
 }
 
+/// Fills `out` with `value(first, length)`, which may read those places of `out`. In a long array, only the first and
+/// the last store can cross a cache line. They overlap the others, so this suits values that are cheap.
+template <class T, class Value>
+HWY_INLINE void fill_by_vectors(T* out, std::int64_t count, const Value& value) {
+  constexpr std::int64_t kStep = kLanes<T>;
+  if (count < 8 * kStep) {
+    return for_each_vector<T>(
+        count, [&](std::int64_t i, std::int64_t length) REEL_LAMBDA { store(value(i, length), out + i, length); });
+  }
+  const Vector<T> first = value(0, kStep);
+  const Vector<T> last = value(count - kStep, kStep);
+  std::int64_t i = kStep - static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(out) / sizeof(T) % kStep);
+#pragma GCC unroll 2
+  for (; i < count - kStep; i += kStep) store(value(i, kStep), out + i, kStep);
+  store(first, out, kStep);
+  store(last, out + count - kStep, kStep);
+}
+
 /// Sets `totals` to the sums of the lanes of four vectors, in far fewer steps than one by one.
 template <class T>
 HWY_INLINE void sum_lanes(Vector<T> a, Vector<T> b, Vector<T> c, Vector<T> e, T* totals) {

@@ -207,6 +207,25 @@ TEST(LayoutSweep, AddsToRowsOfAnyLength) {
   }
 }
 
+// A long loop writes some elements twice, but must not read what it has written, or stray past either end.
+TEST(LayoutSweep, AppliesANumberOnceAtAnyAddress) {
+  for (const DType dtype : {float32, float64}) {
+    for (const std::int64_t length : {15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 143, 144, 145}) {
+      for (std::int64_t offset = 0; offset < 16; ++offset) {
+        const Tensor room = small_integers({1, length + 32}, dtype);
+        const auto before = reader_of(room);
+        Tensor part = room.narrow(1, offset, length);
+        EXPECT_TRUE(holds(7 - part, [&](std::int64_t i, std::int64_t j) { return 7 - before(i, offset + j); }));
+        part += 3;
+        EXPECT_TRUE(
+            holds(room, [&](std::int64_t i,
+                            std::int64_t j) { return before(i, j) + (j >= offset && j < offset + length ? 3 : 0); }))
+            << "from " << offset;
+      }
+    }
+  }
+}
+
 TEST(LayoutSweep, TransposedAndBroadcastOperands) {
   for (const DType dtype : {uint8, int32, float32, float64}) {
     for (const Shape& shape : {Shape{2, 300},
