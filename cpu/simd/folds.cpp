@@ -184,7 +184,7 @@ void fold_rows_as(const T* x, std::int64_t rows, std::int64_t stride, std::int64
 template <Fold Kind, class T>
 void fold_any_rows(const T* x, std::int64_t rows, std::int64_t stride, std::int64_t columns, T* out) {
   constexpr std::int64_t kAbreast = 8;
-  const bool gains = 2 * columns <= kLanes<T> || (columns > 4 * kLanes<T> && columns < kLongRow<T>);
+  const bool gains = columns * sizeof(T) <= 32 || (columns > 4 * kLanes<T> && columns < kLongRow<T>);
   if (stride != columns || !gains || rows % kAbreast != 0 || rows < 4 * kAbreast)
     return fold_rows_as<Kind>(x, rows, stride, columns, out);
   HWY_ALIGN T parts[kAbreast * kLongRow<T>];
