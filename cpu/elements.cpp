@@ -135,7 +135,8 @@ void copy_into(const Tensor& whole, const Shape& shape, const Strides& strides, 
   };
   const std::int64_t count = numel(shape);
   if (share != nullptr) return copy_range(share->first_of(count), share->end_of(count));
-  const std::int64_t grain = kCopiedBytes / (width_of(to) + width_of(from));
+  const std::int64_t moved = kCopiedBytes / (width_of(to) + width_of(from));
+  const std::int64_t grain = to == from ? moved : std::min(moved, kGrain);  // a conversion is arithmetic
   const std::int64_t rows = walk.sizes[1];
   if (!transposes || walk.rank != 2 || count == 0 || rows >= 32) return parallel_for(count, grain, copy_range);
   // Threads that divided so few rows would each read every cache line of the source.
