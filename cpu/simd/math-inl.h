@@ -46,51 +46,70 @@ HWY_INLINE V castable(V x) {
   return HWY_TARGET == HWY_EMU128 || HWY_TARGET == HWY_SCALAR ? IfThenZeroElse(IsNaN(x), x) : x;
 }
 
-template <class V, std::size_t Terms>
-HWY_INLINE V polynomial(V x, const float (&coefficients)[Terms]) {
+template <class V, class Coefficient, std::size_t Terms>
+HWY_INLINE V polynomial(V x, const Coefficient (&coefficients)[Terms]) {
   V sum = splat(x, coefficients[Terms - 1]);
 #pragma GCC unroll 16
   for (std::size_t i = Terms - 1; i > 0; --i) sum = MulAdd(sum, x, splat(x, coefficients[i - 1]));
   return sum;
 }
 
-template <class V>
-HWY_INLINE V exp(V x) {
-  // Below the floor the result is 0, which masked logits make common enough to keep on the fast path.
-  const V floor = splat(x, kIsFloat<V> ? -104 : -746);
-  const auto vanishes = Lt(x, floor);
-  const V rest = IfThenZeroElse(vanishes, x);
-  const V result = Exp(DFromV<V>(), castable(rest));
-  return IfThenZeroElse(vanishes, within(rest, kIsFloat<V> ? -104 : -708, kIsFloat<V> ? 88 : 706, result, std::exp));
-}
-
-/// exp(x) = power * (1 + rest * slope), for a float x from -87.3 to 0.
+/// exp(x) * 2^lift = power * (1 + rest * slope), where that is a normal number.
 template <class V>
 struct Exponential {
-  HWY_INLINE explicit Exponential(V x) {
-    // x = n log(2) + rest. Adding `rounder` leaves n + 127 in the low bits, which a shift makes into 2^n.
-    const V rounder = splat(x, 0x1.8p23 + 127);
+  HWY_INLINE explicit Exponential(V x, V lift = Zero(DFromV<V>())) {
+    // x = n log(2) + rest. Adding `rounder` leaves n and the exponent's bias in the low bits, which a shift makes 2^n.
+    const V rounder = Add(splat(x, kIsFloat<V> ? 0x1.8p23 + 127 : 0x1.8p52 + 1023), lift);
     const V shifted = MulAdd(x, splat(x, std::numbers::log2e), rounder);
     const V n = Sub(shifted, rounder);
-    constexpr double kLn2High = 0x1.62ep-1;
-    rest = NegMulAdd(n, splat(x, std::numbers::ln2 - kLn2High), NegMulAdd(n, splat(x, kLn2High), x));
-    power = BitCast(DFromV<V>(), ShiftLeft<23>(BitCast(RebindToUnsigned<DFromV<V>>(), shifted)));
-    // A minimax fit of expm1(rest) / rest, within 2e-8 of its value.
-    constexpr float kSlope[] = {1, 0.49999997F, 0.166665435F, 0.0416672006F, 0.00836658012F, 0.00138825097F};
-    slope = polynomial(rest, kSlope);
+    constexpr double kLn2High = kIsFloat<V> ? 0x1.62ep-1 : 0x1.62e42feep-1;
+    constexpr double kLn2Low = kIsFloat<V> ? std::numbers::ln2 - kLn2High : 0x1.a39ef35793c76p-33;
+    rest = NegMulAdd(n, splat(x, kLn2Low), NegMulAdd(n, splat(x, kLn2High), x));
+    power = BitCast(DFromV<V>(), ShiftLeft<Limits<V>::digits - 1>(BitCast(RebindToUnsigned<DFromV<V>>(), shifted)));
+    // Minimax fits of expm1(rest) / rest. That for floats is within 2e-8 of its value.
+    if constexpr (kIsFloat<V>) {
+      constexpr float kSlope[] = {1, 0.49999997F, 0.166665435F, 0.0416672006F, 0.00836658012F, 0.00138825097F};
+      slope = polynomial(rest, kSlope);
+    } else {
+      constexpr double kSlope[] = {1,
+                                   0.500000000000001,
+                                   0.1666666666666642,
+                                   0.0416666666665355,
+                                   0.0083333333334931,
+                                   0.0013888888942400945,
+                                   0.000198412695066805,
+                                   2.4801494243104802e-05,
+                                   2.7557588111579464e-06,
+                                   2.7629875300546467e-07,
+                                   2.499907650530521e-08};
+      slope = polynomial(rest, kSlope);
+    }
   }
+
+  HWY_INLINE V value() const { return Mul(MulAdd(rest, slope, splat(rest, 1)), power); }
 
   V power;
   V rest;
   V slope;
 };
 
-/// exp(x) for x <= 0 or NaN, in half the instructions. A float result that would be denormal is 0.
+template <class V>
+HWY_INLINE V exp(V x) {
+  if (HWY_LIKELY(AllTrue(DFromV<V>(), Le(Abs(x), splat(x, kIsFloat<V> ? 87 : 708))))) return Exponential<V>(x).value();
+  // Scaling in two steps reaches the denormals and infinity, and gives the usual lanes the same bits. Masked logits
+  // make vanishing lanes common, and those must not pass through slow denormals.
+  const auto vanishes = Lt(x, splat(x, kIsFloat<V> ? -104 : -746));
+  const V held = IfThenZeroElse(vanishes, minimum(x, splat(x, kIsFloat<V> ? 89 : 710)));
+  const auto is_small = Lt(held, splat(x, 0));
+  const V lifted = Exponential<V>(held, IfThenElse(is_small, splat(x, 64), splat(x, -64))).value();
+  return IfThenZeroElse(vanishes, Mul(lifted, IfThenElse(is_small, splat(x, 0x1p-64), splat(x, 0x1p64))));
+}
+
+/// exp(x) for x <= 0 or NaN, with no branch. A float result that would be denormal is 0.
 template <class V>
 HWY_INLINE V exp_of_nonpositive(V x) {
   if constexpr (kIsFloat<V>) {
-    const Exponential<V> parts(x);
-    return IfThenZeroElse(Lt(x, splat(x, -87.3)), Mul(MulAdd(parts.rest, parts.slope, splat(x, 1)), parts.power));
+    return IfThenZeroElse(Lt(x, splat(x, -87.3)), Exponential<V>(x).value());
   } else {
     return exp(x);
   }
@@ -102,9 +121,55 @@ HWY_INLINE V expm1(V x) {
   return within(held, -50, kIsFloat<V> ? 88 : 706, CopySign(Expm1(DFromV<V>(), castable(held)), x), std::expm1);
 }
 
+/// A positive, normal float as mantissa * 2^scale, with the mantissa within a factor of sqrt(2) of 1.
+template <class V>
+struct Scaled {
+  HWY_INLINE explicit Scaled(V x) {
+    const RebindToSigned<DFromV<V>> words;
+    const auto bits = BitCast(words, Abs(x));
+    const auto twos = ShiftRight<23>(Sub(bits, BitCast(words, splat(x, std::numbers::sqrt2 / 2))));
+    mantissa = BitCast(DFromV<V>(), Sub(bits, ShiftLeft<23>(twos)));
+    scale = ConvertTo(DFromV<V>(), twos);
+  }
+
+  V mantissa;
+  V scale;
+};
+
+/// For a positive, normal x.
+template <class V>
+HWY_INLINE V log_of_normal(V x) {
+  if constexpr (kIsFloat<V>) {
+    // A minimax fit of (log1p(f) - f) / f^2, which needs no division.
+    constexpr float kCurve[] = {-0.499999881F, 0.333333254F,  -0.250015169F, 0.200019896F,  -0.16610378F,
+                                0.141821504F,  -0.132338896F, 0.128996149F,  -0.0763643682F};
+    const Scaled<V> parts(x);
+    const V f = Sub(parts.mantissa, splat(x, 1));
+    return MulAdd(parts.scale, splat(x, std::numbers::ln2), MulAdd(Mul(f, f), polynomial(f, kCurve), f));
+  } else {
+    return Log(DFromV<V>(), x);
+  }
+}
+
 template <class V>
 HWY_INLINE V log(V x) {
-  return within(x, Limits<V>::min(), Limits<V>::max(), Log(DFromV<V>(), x), std::log);
+  return within(x, Limits<V>::min(), Limits<V>::max(), log_of_normal(x), std::log);
+}
+
+/// Correctly rounded, like Sqrt. With AVX-512, refining an estimate is quicker than the divider.
+template <class V>
+HWY_INLINE V sqrt(V x) {
+  if constexpr (kIsFloat<V> && kLanes<float> == 16) {
+    if (HWY_LIKELY(AllTrue(DFromV<V>(), And(Ge(x, splat(x, 0x1p-64)), Le(x, splat(x, Limits<V>::max())))))) {
+      const V estimate = ApproximateReciprocalSqrt(x);
+      const V rough = Mul(x, estimate);
+      const V half = Mul(estimate, splat(x, 0.5));
+      const V error = NegMulAdd(rough, half, splat(x, 0.5));
+      const V root = MulAdd(rough, error, rough);
+      return MulAdd(NegMulAdd(root, root, x), MulAdd(half, error, half), root);
+    }
+  }
+  return Sqrt(x);
 }
 
 template <class V>

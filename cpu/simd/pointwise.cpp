@@ -19,6 +19,8 @@ HWY_INLINE void transform(T* out, std::int64_t count, Pointers... in) {
     if constexpr (sizeof...(in) == 1) {
       store(Function()(load(static_cast<const T*>(in) + i, length)...), out + i, length);
     } else {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the array, where a pointer may not be formed
+      __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(out + i) + 512), 1);
       store(Function()(load_by_halves(static_cast<const T*>(in) + i, length)...), out + i, length);
     }
   });
@@ -179,15 +181,11 @@ HWY_INLINE V power(V base, V exponent) {
     const DFromV<V> d;
     const Half<DFromV<V>> half;
     const Repartition<double, DFromV<V>> wide;
-    const RebindToSigned<DFromV<V>> words;
     const V largest = splat(base, Limits<V>::max());
     const auto is_whole = Eq(Trunc(exponent), exponent);
     const auto is_normal = And(Ge(Abs(base), splat(base, Limits<V>::min())), Le(Abs(base), largest));
     const auto is_usual = And(And(is_normal, Le(Abs(exponent), largest)), Or(Gt(base, Zero(d)), is_whole));
-    const auto bits = BitCast(words, IfThenElse(is_usual, Abs(base), splat(base, 1)));
-    const auto twos = ShiftRight<23>(Sub(bits, BitCast(words, splat(base, std::numbers::sqrt2 / 2))));
-    const V mantissa = BitCast(d, Sub(bits, ShiftLeft<23>(twos)));
-    const V scale = ConvertTo(d, twos);
+    const auto [mantissa, scale] = Scaled<V>(IfThenElse(is_usual, base, splat(base, 1)));
     const V y = IfThenElseZero(is_usual, exponent);
     const auto raised = [&](auto... parts)
                             REEL_LAMBDA { return DemoteTo(half, wide_power(PromoteTo(wide, parts)...)); };
@@ -212,7 +210,7 @@ HWY_INLINE V elu(V x, V alpha) {
 // Exact at powers of two, which have no bits outside the exponent.
 template <class V>
 HWY_INLINE V log2(V x) {
-  const V near = Mul(Log(DFromV<V>(), x), splat(x, std::numbers::log2e));
+  const V near = Mul(log_of_normal(x), splat(x, std::numbers::log2e));
   const V result = IfThenElse(Eq(And(x, splat(x, Limits<V>::infinity())), x), Round(near), near);
   return within(x, Limits<V>::min(), Limits<V>::max(), result, std::log2);
 }
@@ -245,8 +243,8 @@ void clamp_to_constants(void* out, const void* const* in, std::int64_t count) {
   const T* x = static_cast<const T*>(in[0]);
   const Vector<T> low = Set(Tag<T>(), *static_cast<const T*>(in[1]));
   const Vector<T> high = Set(Tag<T>(), *static_cast<const T*>(in[2]));
-  for_each_vector<T>(count, [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
-    store(clamp(load(x + i, length), low, high), static_cast<T*>(out) + i, length);
+  fill_by_vectors(static_cast<T*>(out), count, [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
+    return clamp(load_by_halves(x + i, length), low, high);
   });
 }
 
@@ -303,8 +301,8 @@ void fill(Table& table) {
       REEL_UNARY("log", log(x)),
       REEL_UNARY("log1p", log1p(x)),
       REEL_UNARY("log2", log2(x)),
-      REEL_UNARY("sqrt", Sqrt(x)),
-      REEL_UNARY("rsqrt", Div(splat(x, 1), Sqrt(x))),
+      REEL_UNARY("sqrt", sqrt(x)),
+      REEL_UNARY("rsqrt", Div(splat(x, 1), sqrt(x))),
       REEL_UNARY("sin", sin(x)),
       REEL_UNARY("cos", cos(x)),
       REEL_UNARY("erf", erf(x)),

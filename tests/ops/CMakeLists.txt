@@ -19,7 +19,7 @@ if(REEL_SANITIZE)
   set(level -O1)  # instrumented code takes long to optimise
 endif()
 set_source_files_properties(array.cpp placement.cpp trial.cpp references.cpp product_sweep_test.cpp
-                            convolution_sweep_test.cpp layout_sweep_test.cpp
+                            convolution_sweep_test.cpp layout_sweep_test.cpp accuracy_test.cpp
                             PROPERTIES COMPILE_OPTIONS ${level} SKIP_PRECOMPILE_HEADERS ON)
 
 # The table runs once on each SIMD target. The test `ops` takes the scalar one, which every machine has.
