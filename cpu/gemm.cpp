@@ -168,17 +168,19 @@ void run_in_parts(Routine<T> routine, const Product<T>& p) {
                });
 }
 
-// OpenBLAS packs both sides, which pays once all three sizes are large.
+// OpenBLAS packs both sides, which pays once all three sizes are large, but not against the float tiles of AVX-512.
 template <class T>
 bool suits_blas(const Product<T>& p) {
-  constexpr std::int64_t kLeast = sizeof(T) == 4 ? 384 : 48;
+  if (simd::routines<T>().lanes == 16) return false;
+  constexpr std::int64_t kLeast = sizeof(T) == 4 ? simd::kLargeSide : 48;
   return std::min({p.m, p.n, p.k}) >= kLeast && !p.accumulate && !has_tables(p.a) && blas_accepts(p);
 }
 
 // By tiles that the sizes fix, since OpenBLAS's own threading would change the order of its sums.
 template <class T>
 void multiply_with_blas(const Product<T>& p) {
-  const std::int64_t rows = ceil_div(ceil_div(p.m, ceil_div(p.m, 512)), 16) * 16;
+  const std::int64_t bands = p.m >= 256 ? std::max<std::int64_t>(ceil_div(p.m, 512), 2) : 1;  // for a second thread
+  const std::int64_t rows = ceil_div(ceil_div(p.m, bands), 16) * 16;
   const std::int64_t columns = ceil_div(ceil_div(p.n, ceil_div(p.n, 1024)), 16) * 16;
   const std::int64_t across = ceil_div(p.n, columns);
   parallel_for(ceil_div(p.m, rows) * across, 1, [&](std::int64_t begin, std::int64_t end) {

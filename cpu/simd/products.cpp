@@ -19,8 +19,9 @@ constexpr std::int64_t kDepth = 512;            // of a block along k
 constexpr std::int64_t kTransposedDepth = 256;  // the same, if `a` is transposed
 constexpr std::int64_t kTinyDepth = 8;
 constexpr std::int64_t kBlockBytes = 256 * 1024;
-constexpr std::int64_t kNearBytes = 16 * 1024;  // what can be relied on to stay in L1
-constexpr std::int64_t kBandRows = 48;          // a multiple of every tile's height
+constexpr std::int64_t kLargeScale = kLanes<float> == 16 ? 2 : 1;  // of a large product's blocks; AVX-512 has more L2
+constexpr std::int64_t kNearBytes = 16 * 1024;                     // what can be relied on to stay in L1
+constexpr std::int64_t kBandRows = 48;                             // a multiple of every tile's height
 
 // So few rows make one band, which stays in the cache while `b` passes by in narrow blocks.
 template <class T>
@@ -203,6 +204,7 @@ class Multiplication {
     looks_ahead_ = p.a.rows.table == nullptr && bytes_of<T>((p.m + (packs_b_ ? p.n : 0)) * p.k) > kBlockBytes;
     if (p.packed_b != nullptr) packs_b_ = looks_ahead_ = false;
     std::int64_t most = depth_ > kTransposedDepth ? kBlockBytes : kBlockBytes / 2;
+    if (std::min(p.n, p.k) >= kLargeSide) most *= kLargeScale;
     if (one_band_ && p.packed_b == nullptr) most = 2 * kNearBytes;
     if (bytes_of<T>(p.n * depth_) > most) {
       const std::int64_t panels = std::max<std::int64_t>(most / bytes_of<T>(depth_ * kUsualColumns<T>), 1);
@@ -364,8 +366,10 @@ HWY_NOINLINE void multiply_in_blocks(const Product<T>& p, std::span<Lookahead> w
   Multiplication<T> multiplication(p, wanted);
   if (bytes_of<T>(multiplication.room()) <= kNearBytes) {
     run_with_room<kNearBytes>(multiplication);
-  } else {
+  } else if (bytes_of<T>(multiplication.room()) <= kMostBytes) {
     run_with_room<kMostBytes>(multiplication);
+  } else {
+    run_with_room<kLargeScale * kMostBytes>(multiplication);
   }
 }
 

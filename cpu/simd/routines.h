@@ -71,6 +71,9 @@ struct Product {
 
 inline constexpr int kShallowDepth = 6;
 
+/// A float product whose sides are all this long is large.
+inline constexpr std::int64_t kLargeSide = 384;
+
 /// The sparse routine works on tiles of `c` that stay in L2: so many rows, and twice the columns if it has only half.
 inline constexpr std::int64_t kSparseRows = 128;
 template <class T>

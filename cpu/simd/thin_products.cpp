@@ -121,28 +121,76 @@ HWY_INLINE void add_rows(const T* a, std::int64_t a_stride, const T* b, std::int
   });
 }
 
+constexpr int kSteps = 4;        // rows of `b` whose terms are added up before they join a sum
+constexpr int kMostVectors = 8;  // of a row's sums that can stay in registers
+
+template <class T>
+void sum_wide_rows(const Product<T>& p, const Tile& tile, T* sums) {
+  const T* const a = p.a.data;
+  const T* const b = p.b.data + tile.column;
+  const std::int64_t a_stride = p.a.columns.stride;
+  const std::int64_t b_stride = p.b.rows.stride;
+  const std::int64_t columns = tile.columns;
+  const std::int64_t end = tile.row + tile.rows;
+  for (std::int64_t j = 0; j < columns; j += kLanes<T>) Store(Zero(Tag<T>()), Tag<T>(), sums + j);
+  std::int64_t step = tile.row;
+  for (; step + kSteps <= end; step += kSteps)
+    add_rows<kSteps>(a + step * a_stride, a_stride, b + step * b_stride, b_stride, columns, sums);
+  for (; step < end; ++step) add_rows<1>(a + step * a_stride, a_stride, b + step * b_stride, b_stride, columns, sums);
+}
+
+// The same bits with no stores in the loop, which would slow the reads from L2.
+template <int Vectors, class T>
+void sum_narrow_rows(const Product<T>& p, const Tile& tile, T* sums) {
+  const Tag<T> d;
+  const std::int64_t a_stride = p.a.columns.stride;
+  const std::int64_t b_stride = p.b.rows.stride;
+  const T* a = p.a.data + tile.row * a_stride;
+  const T* b = p.b.data + tile.row * b_stride + tile.column;
+  const std::int64_t last = tile.columns - (Vectors - 1) * kLanes<T>;
+  Vector<T> totals[Vectors];
+#pragma GCC unroll 8
+  for (Vector<T>& total : totals) total = Zero(d);
+  const auto add = [&](int steps) REEL_LAMBDA {
+    Vector<T> parts[Vectors];
+#pragma GCC unroll 4
+    for (int i = 0; i < steps; ++i, a += a_stride, b += b_stride) {
+      const Vector<T> left = Set(d, *a);
+#pragma GCC unroll 8
+      for (int v = 0; v < Vectors; ++v) {
+        const Vector<T> right = load(b + v * kLanes<T>, v == Vectors - 1 ? last : kLanes<T>);
+        parts[v] = i == 0 ? Mul(left, right) : MulAdd(left, right, parts[v]);
+      }
+    }
+#pragma GCC unroll 8
+    for (int v = 0; v < Vectors; ++v) totals[v] = Add(totals[v], parts[v]);
+  };
+  std::int64_t rows = tile.rows;
+  for (; rows >= kSteps; rows -= kSteps) add(kSteps);
+  for (; rows > 0; --rows) add(1);
+#pragma GCC unroll 8
+  for (int v = 0; v < Vectors; ++v) Store(totals[v], d, sums + v * kLanes<T>);
+}
+
+template <class T, int... Less>
+constexpr auto row_sums_of(std::integer_sequence<int, Less...> /*vectors*/) {
+  return std::array{sum_narrow_rows<Less + 1, T>..., sum_wide_rows<T>};
+}
+template <class T>
+constexpr auto kRowSums = row_sums_of<T>(std::make_integer_sequence<int, kMostVectors>());
+
 // Nothing of `b` is used twice, so all that counts is reading it in the order of memory.
 template <class T>
 void multiply_row(const Product<T>& p) {
   constexpr std::int64_t kWidest = 2048;
-  constexpr int kSteps = 4;
   constexpr std::int64_t kBlock = kSteps * kDepth;
   HWY_ALIGN T sums[kWidest];
-  const T* const a = p.a.data;
-  const std::int64_t a_stride = p.a.columns.stride;
-  const std::int64_t b_stride = p.b.rows.stride;
   for (std::int64_t column = 0; column < p.n; column += kWidest) {
     const std::int64_t columns = std::min(kWidest, p.n - column);
-    const T* const b = p.b.data + column;
+    const auto sum_rows = kRowSums<T>[std::min<std::int64_t>((columns - 1) / kLanes<T>, kMostVectors)];
     for (std::int64_t first = 0; first < p.k; first += kBlock) {
-      for (std::int64_t j = 0; j < columns; j += kLanes<T>) Store(Zero(Tag<T>()), Tag<T>(), sums + j);
-      const std::int64_t end = std::min(first + kBlock, p.k);
-      std::int64_t step = first;
-      for (; step + kSteps <= end; step += kSteps)
-        add_rows<kSteps>(a + step * a_stride, a_stride, b + step * b_stride, b_stride, columns, sums);
-      for (; step < end; ++step)
-        add_rows<1>(a + step * a_stride, a_stride, b + step * b_stride, b_stride, columns, sums);
-      deliver(p, {0, 1, column, columns}, {p.accumulate || first > 0, end == p.k}, sums, columns);
+      sum_rows(p, {first, std::min(kBlock, p.k - first), column, columns}, sums);
+      deliver(p, {0, 1, column, columns}, {p.accumulate || first > 0, first + kBlock >= p.k}, sums, columns);
     }
   }
 }

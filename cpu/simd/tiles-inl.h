@@ -101,37 +101,47 @@ class Lookahead {
 
   /// It is done after so many turns.
   template <class T>
-  Lookahead(const Matrix<const T>& matrix, const Tile& tile, std::int64_t turns) : turns_(turns) {
+  Lookahead(const Matrix<const T>& matrix, const Tile& tile, std::int64_t turns) {
     const bool by_rows = matrix.columns.stride == 1;
     if (matrix.rows.table != nullptr || (!by_rows && matrix.rows.stride != 1) || tile.rows == 0 || tile.columns == 0)
       return;
     constexpr auto kSize = static_cast<std::int64_t>(sizeof(T));
-    first_ = reinterpret_cast<const char*>(matrix.data + matrix.rows[tile.row] + matrix.columns[tile.column]);
+    run_ = reinterpret_cast<const char*>(matrix.data + matrix.rows[tile.row] + matrix.columns[tile.column]);
     stride_ = (by_rows ? matrix.rows : matrix.columns).stride * kSize;
     bytes_ = (by_rows ? tile.columns : tile.rows) * kSize;
-    runs_ = by_rows ? tile.rows : tile.columns;
+    lines_left_ = (by_rows ? tile.rows : tile.columns) * ceil_div(bytes_, kLine);
+    lines_per_turn_ = ceil_div(lines_left_, std::max<std::int64_t>(turns, 1));
   }
 
   template <class T>
   Lookahead(const Stretches<T>& wanted, std::int64_t turns)
       : Lookahead(Matrix<const T>{wanted.first, {wanted.stride}, {1}}, {0, wanted.count, 0, wanted.length}, turns) {}
 
+  /// By lines rather than whole runs: on Intel's processors a burst of fetches holds up the loads behind it.
   HWY_INLINE void advance() {
-    if (done_ == runs_) return;
-    for (credit_ += runs_; credit_ > 0; credit_ -= turns_, ++done_) {
-      const char* run = first_ + done_ * stride_;
-      for (std::int64_t i = 0; i < bytes_; i += 64) __builtin_prefetch(run + i, 0, 2);
+    if (lines_left_ == 0) return;
+    const std::int64_t lines = std::min(lines_left_, lines_per_turn_);
+    lines_left_ -= lines;
+    std::int64_t place = place_;
+    for (std::int64_t i = 0; i < lines; ++i, place += kLine) {
+      if (place >= bytes_) {
+        run_ += stride_;
+        place = 0;
+      }
+      __builtin_prefetch(run_ + place, 0, 2);
     }
+    place_ = place;
   }
 
  private:
-  const char* first_ = nullptr;
+  static constexpr std::int64_t kLine = 64;
+
+  const char* run_ = nullptr;
+  std::int64_t place_ = 0;  // in that run
   std::int64_t stride_ = 0;
-  std::int64_t bytes_ = 0;
-  std::int64_t runs_ = 0;
-  std::int64_t done_ = 0;
-  std::int64_t turns_ = 0;
-  std::int64_t credit_ = 0;
+  std::int64_t bytes_ = 0;  // of each run
+  std::int64_t lines_left_ = 0;
+  std::int64_t lines_per_turn_ = 0;
 };
 
 /// Copies a tile of `b` into aligned rows of `width` elements, a whole number of vectors, padded with zeros.

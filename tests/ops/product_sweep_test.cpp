@@ -1,4 +1,5 @@
 // The CPU picks among several routines for a product by its sizes, strides and zeros. This sweeps across those choices.
+#include <pthread.h>
 #include <reel/core/core.h>
 
 #include <algorithm>
@@ -96,6 +97,57 @@ TEST(ProductSweep, IsExactWithFewTerms) {
   EXPECT_EQ(damaged_guards(), 0U);
 }
 
+TEST(ProductSweep, IsExactForOneRowOfAnyWidth) {
+  for (const DType dtype : {float32, float64}) {
+    for (std::int64_t n = 1; n <= 150; ++n) {
+      for (const std::int64_t k : {23, 2051}) {
+        const Tensor x = randint(-3, 4, {1, k}, {.dtype = dtype});
+        const Tensor weight = randint(-3, 4, {k, n}, {.dtype = dtype}).transpose();
+        const Tensor bias = randint(-3, 4, {n}, {.dtype = dtype});
+        EXPECT_TRUE(near(linear(x, weight, bias, Activation::relu),
+                         tensor(plain_linear(x, weight, bias, true)).reshape({1, n}), 0, 0))
+            << weight.shape();
+      }
+    }
+  }
+}
+
+// These go to OpenBLAS, or to the tiles with their largest blocks.
+TEST(ProductSweep, IsExactWhenEverySideIsLong) {
+  const int threads = num_threads();
+  for (const auto& [m, n, k] : {Sizes{385, 528, 512}, Sizes{390, 400, 700}}) {
+    const Tensor x = randint(-3, 4, {m, k}, {.dtype = float32});
+    const Tensor weight = randint(-3, 4, {n, k}, {.dtype = float32});
+    const Tensor bias = randint(-3, 4, {n}, {.dtype = float32});
+    const Tensor want = tensor(plain_linear(x, weight, bias, true)).reshape({m, n});
+    int count = 0;
+    for (const Tensor& left : {x, x.transpose().contiguous().transpose()}) {
+      for (const Tensor& right : {weight, weight.transpose().contiguous().transpose()}) {
+        set_num_threads(1 + count++ % 3);
+        EXPECT_TRUE(near(linear(left, right, bias, Activation::relu), want, 0, 0))
+            << left.strides() << " by " << right.strides();
+      }
+    }
+  }
+  set_num_threads(threads);
+}
+
+TEST(ProductSweep, FitsTheStackThatThreadsAreToldToHave) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, 1 << 20);
+  pthread_t thread{};
+  Tensor product;
+  const auto multiply = [](void* result) -> void* {
+    *static_cast<Tensor*>(result) = matmul(ones({1024, 512}), ones({512, 512}));
+    return nullptr;
+  };
+  ASSERT_EQ(pthread_create(&thread, &attributes, multiply, &product), 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&attributes);
+  EXPECT_TRUE(near(product, full({1024, 512}, 512.0), 0, 0));
+}
+
 // So long a sum goes in several stretches even when zeros are skipped. The bias and relu belong only after the last.
 TEST(ProductSweep, FinishesALongSumOnce) {
   constexpr std::int64_t kDepth = 33'000;
@@ -112,17 +164,23 @@ TEST(ProductSweep, FinishesALongSumOnce) {
 TEST(ProductSweep, RoundsAlikeAtAnyThreadCount) {
   std::mt19937 random(2);
   const int threads = num_threads();
+  const auto compare = [](const Tensor& a, const Tensor& b, int count) {
+    set_num_threads(1);
+    const Tensor alone = matmul(a, b);
+    set_num_threads(count);
+    EXPECT_TRUE(near(matmul(a, b), alone, 0, 0))
+        << a.shape() << " with strides " << a.strides() << " by " << b.shape() << " with strides " << b.strides();
+  };
   for (int trial = 0; trial < 150;) {
     const auto [m, n, k] = random_sizes(random, 20'000'000);
     if (m * n * k < 600'000) continue;  // one thread would do it all
     const Tensor a = random() % 2 == 0 ? randn({m, k}) : randn({k, m}).transpose();
     const Tensor b = random() % 2 == 0 ? randn({k, n}) : randn({n, k}).transpose();
-    set_num_threads(1);
-    const Tensor alone = matmul(a, b);
-    set_num_threads(2 + ++trial % 4);
-    EXPECT_TRUE(near(matmul(a, b), alone, 0, 0))
-        << a.shape() << " with strides " << a.strides() << " by " << b.shape() << " with strides " << b.strides();
+    compare(a, b, 2 + ++trial % 4);
   }
+  // Parts that are narrow or small enough for other loops or blocks than the whole.
+  compare(randn({1, 4099}), randn({4099, 200}), 4);
+  compare(randn({400, 600}), randn({600, 700}), 3);
   set_num_threads(threads);
 }
 
