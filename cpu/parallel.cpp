@@ -60,7 +60,11 @@ void run_parallel(std::int64_t count, std::int64_t most_parts, RangeFunction fun
   {
     const std::int64_t parts = std::min<std::int64_t>(omp_get_num_threads(), most_parts);
     const std::int64_t part = omp_get_thread_num();
-    const auto start = [&](std::int64_t i) { return count / parts * i + std::min(i, count % parts); };
+    // Long parts of an array begin on a cache line, or else every vector in them would straddle two.
+    const std::int64_t kept_bits = count / parts >= kGrain / 2 ? -64 : -1;
+    const auto start = [&](std::int64_t i) {
+      return i == parts ? count : (count / parts * i + std::min(i, count % parts)) & kept_bits;
+    };
     if (part < parts) {
       const FloatMode callers(mode);
       const std::int64_t began = part == 0 ? nanoseconds<CLOCK_MONOTONIC>() : 0;
