@@ -1,5 +1,6 @@
 // Resizes one axis by a table of the cells that each new one is made from. The arithmetic is the decomposition's.
 #include <reel/core/ops/interpolation.h>
+#include <reel/cpu/elements.h>
 #include <reel/cpu/kernels/kernels.h>
 #include <reel/cpu/simd/arrays.h>
 
@@ -49,6 +50,7 @@ struct Resizing {
           down(result + at[0], source + at[1], at[2], length, steps[1]);
         }
       });
+      if (streams) simd::arrays().end_streams();
     });
   }
 
@@ -61,6 +63,7 @@ struct Resizing {
   Interpolation mode = static_cast<Interpolation>(call.attrs[2].integer());
   bool aligns_corners = call.attrs[3].flag();
   double factor = call.attrs[4].real();
+  bool streams = is_streamed(call.outputs[0]);
 };
 
 template <class T>
@@ -77,6 +80,7 @@ void take_nearest(const Resizing& job) {
   const Resizing sizes = job;  // which the writes cannot change
   for (std::int64_t i = 0; i < sizes.to; ++i)
     offsets[i] = sizes.offset_of(is_whole ? i / repeats : whole_part((static_cast<float>(i) + into) * step));
+  const auto copy = job.streams ? simd::arrays().stream : simd::arrays().copy;
   with_bits_of(job.x.dtype(), [&]<class T>(T /*zero*/) {
     job.run<T>(
         [=](T* out, const T* x, std::int64_t first, std::int64_t count) {
@@ -85,6 +89,7 @@ void take_nearest(const Resizing& job) {
         },
         [=](T* out, const T* x, std::int64_t entry, std::int64_t count, std::int64_t stride) {
           x += offsets[entry];
+          if (stride == 1 && count >= kChunk) return copy(out, x, count * sizeof(T));
           if (stride == 1 && count >= 16) return simd::arrays().copy(out, x, count * sizeof(T));
           for (std::int64_t i = 0; i < count; ++i) out[i] = x[i * stride];
         });

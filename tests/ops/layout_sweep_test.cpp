@@ -294,6 +294,8 @@ TEST(LayoutSweep, ResultsThatOutgrowTheCaches) {
   EXPECT_TRUE(holds<float>(x.to(int32), at));
   EXPECT_TRUE(holds<float>(flip(x, {0}), [&](Index i, Index j) { return at(kRows - 1 - i, j); }));
   EXPECT_TRUE(holds<float>(cat({column, x}, 1), [&](Index i, Index j) { return j == 0 ? i : at(i, j - 1); }));
+  const Tensor doubled = interpolate(x.narrow(0, 0, 1025).reshape({1, 1, 1025, kColumns}), {.size = {2050, kColumns}});
+  EXPECT_TRUE(holds<float>(doubled[0][0], [&](Index i, Index j) { return at(i / 2, j); }));
 }
 
 TEST(LayoutSweep, WideAndNarrowElementsThatOutgrowTheCaches) {
