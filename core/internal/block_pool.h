@@ -7,6 +7,10 @@
 #include <bit>
 #include <cstddef>
 
+#if __has_include(<sys/single_threaded.h>)
+#include <sys/single_threaded.h>
+#endif
+
 namespace reel::detail {
 
 inline constexpr std::size_t kAlignment = 64;
@@ -42,13 +46,29 @@ inline void give_block(void* block, std::size_t bytes) noexcept {
   thread_state.free_blocks[size_class] = static_cast<FreeBlock*>(block);
 }
 
-inline void add_reference(int& count) noexcept { __atomic_add_fetch(&count, 1, __ATOMIC_RELAXED); }
+/// Whether the process has never started a thread, and so can spare the locked instructions, as `std::shared_ptr` does.
+inline bool is_only_thread() noexcept {
+#if __has_include(<sys/single_threaded.h>)
+  return __libc_single_threaded != 0;
+#else
+  return false;
+#endif
+}
+
+inline void add_reference(int& count) noexcept {
+  if (is_only_thread()) {
+    ++count;
+  } else {
+    __atomic_add_fetch(&count, 1, __ATOMIC_RELAXED);
+  }
+}
 
 inline bool is_sole_reference(const int& count) noexcept { return __atomic_load_n(&count, __ATOMIC_ACQUIRE) == 1; }
 
 /// Whether that was the last one. A sole owner cannot race with anyone, and so skips the locked instruction.
 inline bool drop_reference(int& count) noexcept {
-  return is_sole_reference(count) || __atomic_sub_fetch(&count, 1, __ATOMIC_ACQ_REL) == 0;
+  return is_sole_reference(count) ||
+         (is_only_thread() ? --count : __atomic_sub_fetch(&count, 1, __ATOMIC_ACQ_REL)) == 0;
 }
 
 }  // namespace reel::detail
