@@ -11,7 +11,7 @@ inline constexpr std::int64_t kGrain = 32768;
 using RangeFunction = void (*)(const void* body, std::int64_t begin, std::int64_t end);
 void run_parallel(std::int64_t count, std::int64_t most_parts, RangeFunction function, const void* body);
 
-/// Calls `body(begin, end)` on parts of 0 to `count`, each of at least `grain`, in the caller's floating-point mode.
+/// Calls `body(begin, end)` on parts of 0 to `count`, of about `grain` or more, in the caller's floating-point mode.
 /// The body must not throw, and its results must not depend on where the parts begin.
 template <class Body>
 void parallel_for(std::int64_t count, std::int64_t grain, const Body& body) {

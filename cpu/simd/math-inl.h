@@ -105,7 +105,7 @@ HWY_INLINE V exp(V x) {
   return IfThenZeroElse(vanishes, Mul(lifted, IfThenElse(is_small, splat(x, 0x1p-64), splat(x, 0x1p64))));
 }
 
-/// exp(x) for x <= 0 or NaN, with no branch. A float result that would be denormal is 0.
+/// exp(x) for x <= 0 or NaN. For floats it has no branch, and a result that would be denormal is 0.
 template <class V>
 HWY_INLINE V exp_of_nonpositive(V x) {
   if constexpr (kIsFloat<V>) {

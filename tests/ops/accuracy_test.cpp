@@ -48,16 +48,16 @@ std::vector<T> evenly(double low, double high) {
 }
 
 TEST(Accuracy, OfExpFromUnderflowToOverflow) {
-  EXPECT_TRUE(is_within(1.5, exp, expl, floats_of_all_sizes()));
-  EXPECT_TRUE(is_within(1.5, exp, expl, evenly<float>(-110, 95)));
-  EXPECT_TRUE(is_within(1.5, exp, expl, evenly<double>(-760, 720)));
-  EXPECT_TRUE(is_within(1.5, exp, expl, evenly<double>(-2, 2)));
+  EXPECT_TRUE(is_within(1.3, exp, expl, floats_of_all_sizes()));
+  EXPECT_TRUE(is_within(1.3, exp, expl, evenly<float>(-110, 95)));
+  EXPECT_TRUE(is_within(1.3, exp, expl, evenly<double>(-760, 720)));
+  EXPECT_TRUE(is_within(1.3, exp, expl, evenly<double>(-2, 2)));
   EXPECT_TRUE(is_within<double>(0, exp, expl, {0, -0.0, NAN, HUGE_VAL, -HUGE_VAL, 1e300, -1e300}));
 }
 
 TEST(Accuracy, OfLogAtEverySizeAndNearOne) {
-  EXPECT_TRUE(is_within(1.5, log, logl, floats_of_all_sizes()));
-  EXPECT_TRUE(is_within(1.5, log, logl, evenly<float>(0.3, 3)));
+  EXPECT_TRUE(is_within(1, log, logl, floats_of_all_sizes()));
+  EXPECT_TRUE(is_within(1, log, logl, evenly<float>(0.3, 3)));
 }
 
 // Beside the scale, a root depends only on the mantissa and on whether the exponent is even.

@@ -115,7 +115,7 @@ TEST(ProductSweep, IsExactForOneRowOfAnyWidth) {
 // These go to OpenBLAS, or to the tiles with their largest blocks.
 TEST(ProductSweep, IsExactWhenEverySideIsLong) {
   const int threads = num_threads();
-  for (const auto& [m, n, k] : {Sizes{385, 528, 512}, Sizes{390, 400, 700}}) {
+  for (const auto& [m, n, k] : {Sizes{385, 784, 512}, Sizes{390, 400, 700}}) {
     const Tensor x = randint(-3, 4, {m, k}, {.dtype = float32});
     const Tensor weight = randint(-3, 4, {n, k}, {.dtype = float32});
     const Tensor bias = randint(-3, 4, {n}, {.dtype = float32});
