@@ -145,7 +145,11 @@ HWY_INLINE V log_of_normal(V x) {
                                 0.141821504F,  -0.132338896F, 0.128996149F,  -0.0763643682F};
     const Scaled<V> parts(x);
     const V f = Sub(parts.mantissa, splat(x, 1));
-    return MulAdd(parts.scale, splat(x, std::numbers::ln2), MulAdd(Mul(f, f), polynomial(f, kCurve), f));
+    const V curve = polynomial(f, kCurve);
+    if constexpr (HWY_NATIVE_FMA) return MulAdd(parts.scale, splat(x, std::numbers::ln2), MulAdd(Mul(f, f), curve, f));
+    constexpr double kLn2High = 0x1.62ep-1;  // so short that its product with the scale is exact
+    const V small = MulAdd(Mul(f, f), curve, Mul(parts.scale, splat(x, std::numbers::ln2 - kLn2High)));
+    return MulAdd(parts.scale, splat(x, kLn2High), Add(small, f));
   } else {
     return Log(DFromV<V>(), x);
   }
