@@ -80,7 +80,6 @@ void take_nearest(const Resizing& job) {
   const Resizing sizes = job;  // which the writes cannot change
   for (std::int64_t i = 0; i < sizes.to; ++i)
     offsets[i] = sizes.offset_of(is_whole ? i / repeats : whole_part((static_cast<float>(i) + into) * step));
-  const auto copy = job.streams ? simd::arrays().stream : simd::arrays().copy;
   with_bits_of(job.x.dtype(), [&]<class T>(T /*zero*/) {
     job.run<T>(
         [=](T* out, const T* x, std::int64_t first, std::int64_t count) {
@@ -89,8 +88,8 @@ void take_nearest(const Resizing& job) {
         },
         [=](T* out, const T* x, std::int64_t entry, std::int64_t count, std::int64_t stride) {
           x += offsets[entry];
-          if (stride == 1 && count >= kChunk) return copy(out, x, count * sizeof(T));
-          if (stride == 1 && count >= 16) return simd::arrays().copy(out, x, count * sizeof(T));
+          const auto copy = sizes.streams && count >= kChunk ? simd::arrays().stream : simd::arrays().copy;
+          if (stride == 1 && count >= 16) return copy(out, x, count * sizeof(T));
           for (std::int64_t i = 0; i < count; ++i) out[i] = x[i * stride];
         });
   });

@@ -54,6 +54,12 @@ HWY_INLINE V polynomial(V x, const Coefficient (&coefficients)[Terms]) {
   return sum;
 }
 
+/// log(2) in two parts. The first is so short that its product with any exponent is exact.
+template <class V>
+inline constexpr double kLn2High = kIsFloat<V> ? 0x1.62ep-1 : 0x1.62e42feep-1;
+template <class V>
+inline constexpr double kLn2Low = kIsFloat<V> ? std::numbers::ln2 - kLn2High<V> : 0x1.a39ef35793c76p-33;
+
 /// exp(x) * 2^lift = power * (1 + rest * slope), where that is a normal number.
 template <class V>
 struct Exponential {
@@ -62,9 +68,7 @@ struct Exponential {
     const V rounder = Add(splat(x, kIsFloat<V> ? 0x1.8p23 + 127 : 0x1.8p52 + 1023), lift);
     const V shifted = MulAdd(x, splat(x, std::numbers::log2e), rounder);
     const V n = Sub(shifted, rounder);
-    constexpr double kLn2High = kIsFloat<V> ? 0x1.62ep-1 : 0x1.62e42feep-1;
-    constexpr double kLn2Low = kIsFloat<V> ? std::numbers::ln2 - kLn2High : 0x1.a39ef35793c76p-33;
-    rest = NegMulAdd(n, splat(x, kLn2Low), NegMulAdd(n, splat(x, kLn2High), x));
+    rest = NegMulAdd(n, splat(x, kLn2Low<V>), NegMulAdd(n, splat(x, kLn2High<V>), x));
     power = BitCast(DFromV<V>(), ShiftLeft<Limits<V>::digits - 1>(BitCast(RebindToUnsigned<DFromV<V>>(), shifted)));
     // Minimax fits of expm1(rest) / rest. That for floats is within 2e-8 of its value.
     if constexpr (kIsFloat<V>) {
@@ -147,9 +151,8 @@ HWY_INLINE V log_of_normal(V x) {
     const V f = Sub(parts.mantissa, splat(x, 1));
     const V curve = polynomial(f, kCurve);
     if constexpr (HWY_NATIVE_FMA) return MulAdd(parts.scale, splat(x, std::numbers::ln2), MulAdd(Mul(f, f), curve, f));
-    constexpr double kLn2High = 0x1.62ep-1;  // so short that its product with the scale is exact
-    const V small = MulAdd(Mul(f, f), curve, Mul(parts.scale, splat(x, std::numbers::ln2 - kLn2High)));
-    return MulAdd(parts.scale, splat(x, kLn2High), Add(small, f));
+    const V small = MulAdd(Mul(f, f), curve, Mul(parts.scale, splat(x, kLn2Low<V>)));
+    return MulAdd(parts.scale, splat(x, kLn2High<V>), Add(small, f));
   } else {
     return Log(DFromV<V>(), x);
   }
