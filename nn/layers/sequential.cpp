@@ -24,9 +24,9 @@ namespace {
 
 // A ReLU gives the same values and gradients after a max pool as before it, and its gradient then has far fewer cells
 // to pass over. On a GPU that would not repay one more launch.
-bool may_pool_first(const Layer& after_relu, const Tensor& x) {
-  return x.defined() && x.ndim() == 4 && typeid(after_relu) == typeid(MaxPool2D) && x.device().is_cpu() &&
-         is_grad_enabled();
+bool may_pool_first(const Layer& layer, const Layer& next, const Tensor& x) {
+  return x.defined() && x.ndim() == 4 && typeid(layer) == typeid(ReLU) && typeid(next) == typeid(MaxPool2D) &&
+         x.device().is_cpu() && is_grad_enabled();
 }
 
 template <class... Kinds>
@@ -120,12 +120,15 @@ Tensor Sequential::run_steps(std::size_t first, std::size_t end, const Tensor& x
       run != nullptr && !run->is_rehearsal() && reel::detail::may_take(reel::detail::Shortcut::fused_layers);
   Tensor y;
   const Tensor* input = &x;
+  const auto pools_first = [&](std::size_t i) {
+    return fuse && i + 1 < end && may_pool_first(*steps_[i].layer, *steps_[i + 1].layer, *input);
+  };
   for (std::size_t i = first; i < end; ++i, input = &y) {
     const Step& step = steps_[i];
-    if (fuse && step.with_relu != nullptr && i + 2 < end && may_pool_first(*steps_[i + 2].layer, *input)) {
-      y = (*steps_[i + 1].layer)((*steps_[i + 2].layer)((*step.layer)(*input)));
-      i += 2;
-    } else if (fuse && step.with_relu != nullptr) {
+    if (pools_first(i)) {
+      y = (*step.layer)((*steps_[i + 1].layer)(*input));
+      ++i;
+    } else if (fuse && step.with_relu != nullptr && !pools_first(i + 1)) {
       y = step.with_relu(*step.layer, *input);
       ++i;
     } else {

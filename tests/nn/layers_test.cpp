@@ -154,8 +154,10 @@ TEST(Sequential, FusesReluWithoutChangingValuesOrGradients) {
 }
 
 TEST(Sequential, PoolsBeforeReluWithoutChangingABit) {
-  Sequential model{Conv2D(5, 2), ReLU(), MaxPool2D(2), Conv2D(3, 1), ReLU(), MaxPool2D(3, {.stride = 2, .padding = 1})};
-  const Tensor x = randn({2, 2, 9, 9});
+  Sequential model{Conv2D(5, 2), ReLU(), MaxPool2D(2),
+                   Conv2D(3, 1), ReLU(), MaxPool2D(3, {.stride = 2, .padding = 1}),
+                   BatchNorm(),  ReLU(), MaxPool2D(2, {.stride = 1})};
+  const Tensor x = randn({2, 2, 13, 13});
   const Tensor together = model(x);
   Tensor apart = x;
   for (std::int64_t i = 0; i < model.size(); ++i) apart = model[i](apart);
