@@ -1,6 +1,6 @@
-// The norms are built on two fused ops. `standardize` has an attribute `axes`, with one bit for each axis that the
-// statistics are taken over. `row_norm` takes the last axis, and also applies a weight and a bias. Centring comes
-// before squaring, so that a large mean costs no accuracy.
+// The norms are built on fused ops. `standardize` has an attribute `axes`, with one bit for each axis that the
+// statistics are taken over. `row_norm` takes the last axis and `channel_norm` all but axis 1, and they also apply a
+// weight and a bias. Centring comes before squaring, so that a large mean costs no accuracy.
 #include <reel/core/ops/normalization.h>
 
 #include <reel/core/internal/builtin.h>
@@ -74,18 +74,24 @@ void standardize_gradient(Backward& b) {
   b.set(0, apply(op<"standardize_backward">(), {b.input(0), b.output(1), b.output(2), b.grad()}, b.attrs()));
 }
 
-// Takes x, a weight and a bias. Unless it centres, it divides by the root of the mean square.
-void infer_row_norm(const Call& call, Outputs& out) {
+// For x, a weight and a bias, of which the last two lie along an axis of x.
+void check_scaled(const Call& call, int axis) {
   const char* who = call.op.name.c_str();
   const Tensor& x = call.input(0);
-  if (x.ndim() == 0) fail<ShapeError>(who, ": needs a tensor with an axis");
   if (x.dtype() != float32 && x.dtype() != float64)
     fail<DTypeError>(who, ": takes float32 or float64, not ", x.dtype());
   for (const int i : {1, 2}) {
     if (!call.input(i).defined()) continue;
-    detail::expect_shape(who, "the weight or bias", call.input(i), {x.shape()[-1]});
+    detail::expect_shape(who, "the weight or bias", call.input(i), {x.shape()[axis]});
     detail::expect_same_dtype(who, x, call.input(i));
   }
+}
+
+// Takes x, a weight and a bias. Unless it centres, it divides by the root of the mean square.
+void infer_row_norm(const Call& call, Outputs& out) {
+  const Tensor& x = call.input(0);
+  if (x.ndim() == 0) fail<ShapeError>(call.op.name, ": needs a tensor with an axis");
+  check_scaled(call, -1);
   out.add(x.shape(), x.dtype());
 }
 
@@ -141,6 +147,76 @@ Tensor row_norm(Inputs inputs, Attrs attrs) {
   const Device device = inputs[0]->device();
   if (device.is_cpu() || device.is_meta()) return apply(op<"row_norm">(), inputs, attrs);
   return decompose_row_norm({op<"row_norm">(), inputs, attrs})[0];
+}
+
+// The shape of a vector that lies along axis 1 of x.
+Shape along_channels(const Tensor& x) {
+  Shape shape{x.shape()[1]};
+  for (int axis = 2; axis < x.ndim(); ++axis) shape.push_back(1);
+  return shape;
+}
+
+std::uint32_t all_but_channels(const Tensor& x) {
+  std::uint32_t axes = bit(0);
+  for (int axis = 2; axis < x.ndim(); ++axis) axes |= bit(axis);
+  return axes;
+}
+
+// Takes x, a weight and a bias. Gives their result, and the mean and the population's variance of each channel.
+void infer_channel_norm(const Call& call, Outputs& out) {
+  const Tensor& x = call.input(0);
+  if (x.ndim() < 2) fail<ShapeError>(call.op.name, ": the input must be [N, C, ...], but is ", x.shape());
+  check_scaled(call, 1);
+  out.add_like(x, x.dtype());
+  out.add({x.shape()[1]}, x.dtype());
+  out.add({x.shape()[1]}, x.dtype());
+}
+
+// Takes x, its mean, the weight and the gradient. Gives the gradients of x, the weight and the bias.
+void infer_channel_norm_backward(const Call& call, Outputs& out) {
+  infer_channel_norm(call, out);
+  detail::expect_shape("channel_norm_backward", "the gradient", call.input(3), out[0].shape());
+  detail::expect_same_dtype("channel_norm_backward", out[0], call.input(3));
+}
+
+Outputs standardize_channels(const Tensor& x, const Attr& eps) {
+  return apply_all(op<"standardize">(), {x}, {all_but_channels(x), eps});
+}
+
+Outputs decompose_channel_norm(const Call& call) {
+  const Shape shape = along_channels(call.input(0));
+  const Outputs batch = standardize_channels(call.input(0), call.attrs[0]);
+  return {batch[0] * call.input(1).reshape(shape) + call.input(2).reshape(shape), batch[1].flatten(),
+          batch[2].flatten()};
+}
+
+Outputs decompose_channel_norm_backward(const Call& call) {
+  const Tensor& x = call.input(0);
+  const Tensor& grad = call.input(3);
+  const Outputs batch = standardize_channels(x, call.attrs[0]);
+  const auto total = [&](const Tensor& terms) { return apply(op<"sum">(), {terms}, {all_but_channels(x), false}); };
+  return {apply(op<"standardize_backward">(), {x, batch[1], batch[2], grad * call.input(2).reshape(along_channels(x))},
+                {all_but_channels(x), call.attrs[0]}),
+          total(grad * batch[0]), total(grad)};
+}
+
+void channel_norm_gradient(Backward& b) {
+  const Outputs gradients =
+      apply_all(op<"channel_norm_backward">(), {b.input(0), b.output(1), b.input(1), b.grad()}, b.attrs());
+  for (int i = 0; i < gradients.size(); ++i) {
+    if (b.needs(i)) b.set(i, gradients[i]);
+  }
+}
+
+// As `channel_norm`, for any dtypes and with the weight and the bias optional. Only the CPU has the op's kernel.
+Outputs normalize_by_batch(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps) {
+  const DType wide = detail::widened(x.dtype());
+  if (x.device().is_cpu() && weight.defined() && bias.defined() && weight.dtype() == wide && bias.dtype() == wide)
+    return apply_all(op<"channel_norm">(), {x.to(wide), weight, bias}, {eps});
+  Outputs batch = standardize_channels(x, eps);
+  if (weight.defined()) batch[0] = batch[0] * weight.reshape(along_channels(x));
+  if (bias.defined()) batch[0] = batch[0] + bias.reshape(along_channels(x));
+  return batch;
 }
 
 void check_optional(const char* who, const char* what, const Tensor& x, const Shape& shape) {
@@ -212,6 +288,20 @@ std::vector<Op> detail::normalization_ops() {
        .attrs = row_attrs,
        .infer = infer_row_norm_backward,
        .decompose = decompose_row_norm_backward},
+      {.name = "channel_norm",
+       .inputs = 3,
+       .attrs = {{"eps", kReal}},
+       .infer = infer_channel_norm,
+       .gradient = channel_norm_gradient,
+       .saves_inputs = bit(0) | bit(1),
+       .saves_outputs = bit(1),
+       .constant_outputs = bit(1) | bit(2),
+       .decompose = decompose_channel_norm},
+      {.name = "channel_norm_backward",
+       .inputs = 4,
+       .attrs = {{"eps", kReal}},
+       .infer = infer_channel_norm_backward,
+       .decompose = decompose_channel_norm_backward},
   };
 }
 
@@ -231,27 +321,24 @@ Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight, co
   if (groups < 1) fail<ValueError>("group_norm: groups must be at least 1, but is ", groups);
   if (x.size(1) % groups != 0)
     fail<ShapeError>("group_norm: the channels of ", x.shape(), " do not divide into ", groups, " groups");
-  Shape per_channel{x.shape()[1]};
+  const Shape per_channel{x.shape()[1]};
   check_optional("group_norm", "the weight", weight, per_channel);
   check_optional("group_norm", "the bias", bias, per_channel);
   check_eps("group_norm", eps);
 
   Dim count = x.size(1) / groups;
-  for (int axis = 2; axis < x.ndim(); ++axis) {
-    per_channel.push_back(1);
-    count = count * x.shape()[axis];
-  }
+  for (int axis = 2; axis < x.ndim(); ++axis) count = count * x.shape()[axis];
   const Tensor rows = x.to(detail::widened(x.dtype())).reshape({x.shape()[0], groups, count});
   Tensor y = row_norm({rows, Tensor(), Tensor()}, {true, eps}).reshape(x.shape());
-  if (weight.defined()) y = y * weight.reshape(per_channel);
-  return (bias.defined() ? y + bias.reshape(per_channel) : y).to(x.dtype());
+  if (weight.defined()) y = y * weight.reshape(along_channels(x));
+  return (bias.defined() ? y + bias.reshape(along_channels(x)) : y).to(x.dtype());
 }
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var, const Tensor& weight,
                   const Tensor& bias, const BatchNormOptions& options) {
   detail::expect_floating("batch_norm", x);
   if (x.ndim() < 2) fail<ShapeError>("batch_norm: the input must be [N, C, ...], but is ", x.shape());
-  Shape per_channel{x.shape()[1]};
+  const Shape per_channel{x.shape()[1]};
   check_optional("batch_norm", "the running mean", running_mean, per_channel);
   check_optional("batch_norm", "the running variance", running_var, per_channel);
   check_optional("batch_norm", "the weight", weight, per_channel);
@@ -261,21 +348,14 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
     fail<ValueError>("batch_norm: momentum must be from 0 to 1, but is ", options.momentum);
   }
 
-  std::uint32_t axes = bit(0);
   Dim count = x.shape()[0];
-  for (int axis = 2; axis < x.ndim(); ++axis) {
-    axes |= bit(axis);
-    per_channel.push_back(1);
-    count = count * x.shape()[axis];
-  }
+  for (int axis = 2; axis < x.ndim(); ++axis) count = count * x.shape()[axis];
   const bool has_running = running_mean.defined() && running_var.defined();
   if (!options.training && !has_running)
     fail<ValueError>("batch_norm: needs the running mean and variance when not training");
 
-  Tensor y;
   if (options.training && (!has_running || (count != 0 && count != 1))) {
-    const Outputs batch = apply_all(op<"standardize">(), {x}, {axes, options.eps});
-    y = weight.defined() ? batch[0] * weight.reshape(per_channel) : batch[0];
+    const Outputs batch = normalize_by_batch(x, weight, bias, options.eps);
     if (has_running && count.is_symbolic() && detail::is_in_graph(x))
       fail<NoDataError>("batch_norm: cannot train on the symbolic shape ", x.shape(),
                         "; use evaluation mode, or fixed sizes");
@@ -285,13 +365,14 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
       update_running(running_mean, batch[1], options.momentum, 1);
       update_running(running_var, batch[2], options.momentum, unbiased);
     }
-  } else {
-    const DType wide = detail::widened(x.dtype());
-    Tensor scale = rsqrt(running_var.reshape(per_channel).to(wide) + options.eps);
-    if (weight.defined()) scale = scale * weight.reshape(per_channel);
-    y = (x.to(wide) - running_mean.reshape(per_channel)) * scale;
+    return batch[0].to(x.dtype());
   }
-  return (bias.defined() ? y + bias.reshape(per_channel) : y).to(x.dtype());
+  const DType wide = detail::widened(x.dtype());
+  const Shape shape = along_channels(x);
+  Tensor scale = rsqrt(running_var.reshape(shape).to(wide) + options.eps);
+  if (weight.defined()) scale = scale * weight.reshape(shape);
+  const Tensor y = (x.to(wide) - running_mean.reshape(shape)) * scale;
+  return (bias.defined() ? y + bias.reshape(shape) : y).to(x.dtype());
 }
 
 }  // namespace reel

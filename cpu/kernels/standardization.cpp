@@ -1,5 +1,5 @@
-// Standardising over any axes, as batch and instance norms do. As in normalization.cpp, the mean is kept as an estimate
-// and the rest, and the gradient recomputes all but the estimate.
+// Standardising over any axes, as batch and instance norms do, and `channel_norm`, which adds a weight and a bias. As
+// in normalization.cpp, the mean is kept as an estimate and the rest, and the gradient recomputes all but the estimate.
 #include <reel/cpu/kernels/kernels.h>
 
 #include <algorithm>
@@ -14,9 +14,16 @@ using simd::kStatistics;
 
 constexpr std::int64_t kWidest = 16;  // lanes in a vector
 
-bool is_backward(const Call& call) { return call.inputs.size() > 1; }
+bool is_backward(const Call& call) { return call.inputs.size() == 4; }
+bool is_channel_norm(const Call& call) { return call.attrs.size() == 1; }
 bool is_reduced(const Call& call, std::int64_t axis) {
-  return (call.attrs[0].integer() & bit(static_cast<int>(axis))) != 0;
+  return is_channel_norm(call) ? axis != 1 : (call.attrs[0].integer() & bit(static_cast<int>(axis))) != 0;
+}
+
+// An element of the weight or the bias.
+template <class T>
+T element_of(const Tensor& vector, std::int64_t i) {
+  return data_of<T>(vector)[i * vector.strides()[0]];
 }
 
 // A flat array in which `channels` statistics take turns, seen as rows of whole vectors where that is possible.
@@ -58,12 +65,19 @@ void find_statistics(const KernelCall& call, const Columns& columns, std::int64_
   for (std::int64_t c = 0; c < columns.channels; ++c) {
     const double rest = mean(0, c);
     const double variance = std::max(mean(1, c) - rest * rest, 0.0);
-    const double scale = 1 / std::sqrt(variance + call.attrs[1].real());
+    const double scale = 1 / std::sqrt(variance + call.attrs.end()[-1].real());
     columns.set(statistics, 1, c, rest);
     columns.set(statistics, 2, c, scale);
+    const bool shifts = is_channel_norm(call) && !is_backward(call);
+    columns.set(statistics, 5, c, is_channel_norm(call) ? element_of<T>(call.input(shifts ? 1 : 2), first + c) : 1);
+    columns.set(statistics, 6, c, shifts ? element_of<T>(call.input(2), first + c) : -0.0);  // which changes no bit
     if (is_backward(call)) {
+      const double along = (mean(3, c) - rest * mean(2, c)) * scale;
       columns.set(statistics, 3, c, mean(2, c));
-      columns.set(statistics, 4, c, (mean(3, c) - rest * mean(2, c)) * scale);
+      columns.set(statistics, 4, c, along);
+      if (!is_channel_norm(call)) continue;
+      data_of<T>(call.outputs[1])[first + c] = static_cast<T>(count > 0 ? along * static_cast<double>(count) : 0);
+      data_of<T>(call.outputs[2])[first + c] = static_cast<T>(columns.total(sums, 2, c));
     } else {
       data_of<T>(call.outputs[1])[first + c] = static_cast<T>(statistics[c] + rest);
       data_of<T>(call.outputs[2])[first + c] = static_cast<T>(variance);
@@ -204,8 +218,10 @@ void register_standardization() {
   Kernel kernel{
       .run = by_precision<standardize<float>, standardize<double>>, .scratch = scratch_size, .widen_half = true};
   add_kernel("standardize", kernel);
+  add_kernel("channel_norm", kernel);
   kernel.layouts[1] = Layout::contiguous;
   add_kernel("standardize_backward", kernel);
+  add_kernel("channel_norm_backward", kernel);
 }
 
 }  // namespace reel::cpu

@@ -182,7 +182,7 @@ void standardize(const NormColumns<T>& given, T* out) {
       Vector<T> y = Mul(Sub(Sub(load(columns.x + first + i, length), statistic(0)), statistic(1)), statistic(2));
       if (columns.grad != nullptr)
         y = Mul(NegMulAdd(y, statistic(4), Sub(load(columns.grad + first + i, length), statistic(3))), statistic(2));
-      store(y, out + first + i, length);
+      store(Add(Mul(y, statistic(5)), statistic(6)), out + first + i, length);
     });
   }
 }

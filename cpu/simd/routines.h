@@ -177,9 +177,11 @@ struct NormRows {
   double eps;
 };
 
+/// The mean's estimate and rest, the scale, the means of grad and grad y, and the result's factor and shift.
+inline constexpr int kStatistics = 7;
+inline constexpr int kMoments = 4;  ///< The sums of d, d d, grad and grad d, where d is x less the estimate.
+
 /// An array as rows of `width`, of which the last may be short, with statistics for each column.
-inline constexpr int kStatistics = 5;  ///< The mean's estimate and rest, the scale, and the means of grad and grad y.
-inline constexpr int kMoments = 4;     ///< The sums of d, d d, grad and grad d, where d is x less the estimate.
 template <class T>
 struct NormColumns {
   const T* x;
@@ -262,7 +264,7 @@ struct Routines {
   void (*normalize_backward)(const NormRows<T>& rows, const T* grad, T* x_grad, T* weight_grad);
 
   void (*add_moments)(const NormColumns<T>& columns, double* sums);
-  /// Gives y, or the gradient of x if there is one of y. It may overwrite either input.
+  /// Gives y, scaled and shifted, or the gradient of x if there is one of that. It may overwrite either input.
   void (*standardize)(const NormColumns<T>& columns, T* out);
 
   void (*sgd)(const SgdStep& step, T* parameter, const T* gradient, T* velocity, std::int64_t count);

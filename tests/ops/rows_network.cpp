@@ -227,7 +227,15 @@ void add_batch_norms(Table& table) {
   const auto by_batch = [](A x, P) {
     return standardised_channels(x, over_batch(x[0], plain::average), over_batch(x[0], population_variance));
   };
-  add_batch_norm(table, "batch_norm in training", [=](X x, P) { return normalise(x, true); }, by_batch, absent());
+  add_batch_norm(
+      table, "batch_norm in training", [=](X x, P) { return normalise(x, true); }, by_batch, absent())
+      .covers({"channel_norm", "channel_norm_backward"})
+      .sample({in({0, 3}), absent(), absent(), in({3}), in({3})})
+      .sample({in({1, 3}), absent(), absent(), in({3}), in({3})})
+      .sample({in({4, 3}), absent(), absent(), in({3}), absent()})
+      .sample({in({4, 3}), absent(), absent(), in({3}).constant(), in({3})})
+      .sample({in({4, 3}).constant(), absent(), absent(), in({3}), in({3})})
+      .extreme({in({20011, 3}).among({10000.1}), absent(), absent(), in({3}), in({3})});
   add_batch_norm(
       table, "batch_norm in evaluation", [=](X x, P) { return normalise(x, false); },
       [](A x, P) { return standardised_channels(x, x[1], x[2]); }, in({}).constant())
