@@ -165,7 +165,7 @@ def scaling(part: Part, _avx2: bool) -> Iterator[Table]:
             for cost in ["time", "memory"]:
                 labels = [f"{cost}/{side}/1" for side in ("reel", "libtorch")]
                 ours, theirs = (figures[f"{growth}/{label}"] / max(figures[f"base/{label}"], 1) for label in labels)
-                beyond = ours > work * (1 + TARGETS["noise"])
+                beyond = ours > work
                 if beyond:
                     table.misses.append(f"{name}, ten times the {growth}: {ours:.2f}x the {cost}, {work:.2f}x the work")
                 row += [times(ours) + f" > {work:.1f}" * beyond, times(theirs)]
