@@ -107,7 +107,6 @@ void normalize(const NormRows<T>& given, const T* bias, T* out) {
   const NormRows<T> rows = given;
   for_each_row<false, T>(rows, nullptr, [&](std::int64_t at, const Statistics<T> statistics) REEL_LAMBDA {
     for_each_vector<T>(rows.length, [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
-      fetch_ahead(rows.x + at + i, out + at + i);
       Vector<T> y = statistics.applied(load(rows.x + at + i, length));
       if (rows.weight != nullptr) y = Mul(y, load(rows.weight + i, length));
       store(bias != nullptr ? Add(y, load(bias + i, length)) : y, out + at + i, length);
@@ -121,7 +120,6 @@ void normalize_backward(const NormRows<T>& given, const T* grad, T* x_grad, T* w
   const Tag<T> d;
   for_each_row<true>(rows, grad, [&](std::int64_t at, const Statistics<T> statistics) REEL_LAMBDA {
     for_each_vector<T>(rows.length, [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
-      fetch_ahead(rows.x + at + i, grad + at + i, x_grad + at + i);
       const Vector<T> y = statistics.applied(load(rows.x + at + i, length));
       const Vector<T> centred = Sub(weighted(grad + at, rows.weight, i, length), Set(d, statistics.grad));
       if (rows.weight != nullptr)
@@ -177,8 +175,6 @@ void standardize(const NormColumns<T>& given, T* out) {
       const auto statistic = [&](int which) REEL_LAMBDA {
         return LoadU(Tag<T>(), columns.statistics + which * columns.pitch + i);
       };
-      fetch_ahead(columns.x + first + i, out + first + i);
-      if (columns.grad != nullptr) fetch_ahead(columns.grad + first + i);
       Vector<T> y = Mul(Sub(Sub(load(columns.x + first + i, length), statistic(0)), statistic(1)), statistic(2));
       if (columns.grad != nullptr)
         y = Mul(NegMulAdd(y, statistic(4), Sub(load(columns.grad + first + i, length), statistic(3))), statistic(2));

@@ -15,14 +15,15 @@ namespace {
 
 template <class T, class Function, class... Pointers>
 HWY_INLINE void transform(T* out, std::int64_t count, Pointers... in) {
-  const auto compute = [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
+  for_each_vector<T>(count, [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
     if constexpr (sizeof...(in) == 1) {
       store(Function()(load(static_cast<const T*>(in) + i, length)...), out + i, length);
     } else {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the array, where a pointer may not be formed
+      __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(out + i) + 512), 1);
       store(Function()(load_by_halves(static_cast<const T*>(in) + i, length)...), out + i, length);
     }
-  };
-  for_each_vector_fetching<T>(count, compute, out, static_cast<const T*>(in)...);
+  });
 }
 
 template <class T, int Inputs, class Function>

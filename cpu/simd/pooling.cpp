@@ -27,7 +27,6 @@ HWY_INLINE void max_pool_with(D d, const PoolRow<T> row) {
     for (std::int64_t next = 0; next < channels; next += kWidth) {
       const std::int64_t channel = std::min(next, channels - kWidth);  // the last vector overlaps the one before
       auto best = LoadU(d, row.image + corner * channels + channel);
-      fetch_ahead(row.maxima + at * channels + channel, row.cells + at * channels + channel);
       auto best_cell = Set(wide, static_cast<std::int32_t>(corner));
 #pragma GCC unroll 2
       for (std::int64_t y = 0; y < height; ++y) {
@@ -87,7 +86,6 @@ void max_pool_backward(const TiledPoolGradient<float>& given) {
         for (const std::int64_t end = cell + pool.across.size; cell < end; ++cell) {
           const auto here = Set(wide, static_cast<std::int32_t>(cell));
           const auto write = [&](std::int64_t channel) REEL_LAMBDA {
-            fetch_ahead(pool.image + cell * channels + channel);
             const auto won = RebindMask(d, Eq(LoadU(wide, pool.cells + at + channel), here));
             StoreU(IfThenElseZero(won, LoadU(d, pool.grad + at + channel)), d, pool.image + cell * channels + channel);
           };

@@ -18,7 +18,7 @@ void sgd(const SgdStep& step, T* parameter, const T* gradient, T* velocity, std:
   const Vector<T> decay = splat(lr, step.weight_decay);
   const bool decays = step.weight_decay != 0;
   const bool nesterov = step.nesterov;
-  const auto update = [=](std::int64_t i, std::int64_t length) REEL_LAMBDA {
+  for_each_vector<T>(count, [=](std::int64_t i, std::int64_t length) REEL_LAMBDA {
     const Vector<T> value = load(parameter + i, length);
     Vector<T> direction = load(gradient + i, length);
     if (decays) direction = MulAdd(decay, value, direction);
@@ -28,8 +28,7 @@ void sgd(const SgdStep& step, T* parameter, const T* gradient, T* velocity, std:
       direction = nesterov ? MulAdd(momentum, speed, direction) : speed;
     }
     store(NegMulAdd(lr, direction, value), parameter + i, length);
-  };
-  for_each_vector_fetching<T>(count, update, parameter, gradient);
+  });
 }
 
 template <class T>

@@ -9,7 +9,6 @@
 
 #include <hwy/highway.h>
 
-#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
@@ -93,37 +92,12 @@ HWY_INLINE Vector<T> load_by_halves(const T* from, std::int64_t count) {
   return count >= kLanes<T> ? load_by_halves(from) : load(from, count);
 }
 
-/// For a loop that passes through arrays which may be out of L2. The processor's own fetching stops at the end of each
-/// page, and does not run far enough ahead of a loop that has much to compute.
-template <class... Element>
-HWY_INLINE void fetch_ahead(const Element*... places) {
-  constexpr std::uintptr_t kBytes = 2048;
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the array, where a pointer may not be formed
-  (__builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(places) + kBytes)), ...);
-}
-
 /// Calls `body(first, length)` for each whole vector, with a constant length, and then for the rest.
 template <class T, class Body>
-HWY_INLINE void for_each_vector(std::int64_t count, const Body& body, std::int64_t start = 0) {
-  std::int64_t i = start;
+HWY_INLINE void for_each_vector(std::int64_t count, const Body& body) {
+  std::int64_t i = 0;
   for (; i + kLanes<T> <= count; i += kLanes<T>) body(i, kLanes<T>);
   if (i < count) body(i, count - i);
-}
-
-/// The same, fetching ahead in some arrays unless they are short. That comes once for each cache line, since it takes
-/// a load's turn.
-template <class T, class Body>
-HWY_INLINE void for_each_vector_fetching(std::int64_t count, const Body& body, const auto*... arrays) {
-  constexpr std::int64_t kLine = std::max<std::int64_t>(64 / sizeof(T), kLanes<T>);
-  std::int64_t i = 0;
-  if (HWY_UNLIKELY(count >= 8 * kLine)) {
-    for (; i + kLine <= count; i += kLine) {
-      fetch_ahead(arrays + i...);
-#pragma GCC unroll 2
-      for (std::int64_t j = 0; j < kLine; j += kLanes<T>) body(i + j, kLanes<T>);
-    }
-  }
-  for_each_vector<T>(count, body, i);
 }
 
 /// Fills `out` with `value(first, length)`, which may read those places of `out`. In a long array, only the first and
