@@ -62,13 +62,9 @@ struct Band {
   bool fetches_c = false;  ///< While a tile computes.
 };
 
-/// The processor does not foresee the reads of a panel that takes one cache line from each row of `b`.
-template <class T>
-HWY_INLINE void fetch_row_ahead(const T* b, std::int64_t stride) {
-  constexpr std::uintptr_t kRows = 16;
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the array, where a pointer may not be formed
-  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(b) + kRows * stride * sizeof(T)), 0, 2);
-}
+/// The processor does not foresee the reads of a panel that takes one cache line from each row of `b`, so the tile that
+/// packs it fetches this many rows ahead. It stops at the last: to fetch from an unmapped page is slow.
+inline constexpr std::int64_t kRowsAhead = 16;
 
 /// With `Halved`, the last of the `Width` vectors has half the lanes.
 template <int Height, int Width, bool Halved, class T>
@@ -110,7 +106,8 @@ class Sums {
           }
         }
         if constexpr (Copies) {
-          if constexpr (Width * kLanes<T> * sizeof(T) <= 64) fetch_row_ahead(b, b_stride);
+          if (Width * kLanes<T> * sizeof(T) <= 64 && step + kRowsAhead < band.depth)
+            __builtin_prefetch(b + kRowsAhead * b_stride, 0, 2);
           right[Width - 1] = last_right;
 #pragma GCC unroll 4
           for (int v = 0; v < Width; ++v, copy += kLanes<T>) Store(right[v], d, copy);
