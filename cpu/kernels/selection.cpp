@@ -195,6 +195,9 @@ void nonzero(const KernelCall& call) {
   const int rank = mask.ndim();
   const Dim* sizes = mask.shape().begin();
   auto* row = data_of<std::int64_t>(call.outputs[0]);
+  double inverses[kMaxRank];
+  for (int axis = 0; axis < rank; ++axis)
+    inverses[axis] = 1 / static_cast<double>(std::max<std::int64_t>(sizes[axis].code(), 1));
   std::int64_t count = 0;
   for (std::int64_t first = 0; first < total; first += kChunk) {
     // With no branch on a flag, which could not be predicted.
@@ -211,13 +214,15 @@ void nonzero(const KernelCall& call) {
       continue;
     }
     for (std::int64_t i = 0; i < found; ++i, row += rank) {
-      std::uint64_t rest = hits[i];
+      std::int64_t rest = hits[i];
       for (int axis = rank - 1; axis > 0; --axis) {
-        const std::uint64_t size = sizes[axis].code();
-        row[axis] = static_cast<std::int64_t>(rest % size);
-        rest /= size;
+        // Far quicker than a division. The half outweighs the rounding for any place below 2^50.
+        const double middle = static_cast<double>(rest) + 0.5;
+        const auto quotient = static_cast<std::int64_t>(middle * inverses[axis]);
+        row[axis] = rest - quotient * sizes[axis].code();
+        rest = quotient;
       }
-      row[0] = static_cast<std::int64_t>(rest);
+      row[0] = rest;
     }
   }
   if (count != wanted) fail<ValueError>("nonzero: there are ", count, " such elements, not ", wanted);

@@ -270,6 +270,7 @@ void add_gathering(Table& t) {
   };
   Row& row = add(t, "nonzero", [](X x, P) { return nonzero(x[0]); }, coordinates);
   for (const Sizes& shape : {Sizes{3, 4}, {}, {33}, {2, 0}, {2, 3, 5}, {263, 271}}) row.sample({in(shape).tied()});
+  row.sample({in({5, 1, 49})});  // 49 times its rounded inverse is less than 1
   row.gives(always<int64>).shaped_by_values().extreme({exactly({4}, {kNaN, -0.0, kInf, 6e-8})});
 }
 
