@@ -152,8 +152,29 @@ HWY_INLINE void fold_columns(const T* top, const T* x, std::int64_t rows, std::i
   for (int v = 0; v < Width; ++v) store(totals[v].result(), out + v * kLanes<T>, v + 1 < Width ? kLanes<T> : last);
 }
 
+#if HWY_TARGET == HWY_AVX2
+// For rows of half a vector to a whole one. Some AMD processors take several times as long over a masked load.
+template <Fold Kind, class T>
+HWY_INLINE void fold_overlapping_halves(const T* top, const T* x, std::int64_t rows, std::int64_t stride,
+                                        std::int64_t columns, T* out) {
+  const Half<Tag<T>> half;
+  const std::int64_t second = columns - kLanes<T> / 2;
+  const auto get = [&](const T* row)
+                       REEL_LAMBDA { return Combine(Tag<T>(), LoadU(half, row + second), LoadU(half, row)); };
+  Chain<Kind, T> total;
+  total.start(get(top));
+  for (std::int64_t row = 0; row < rows; ++row) total.add(get(x + row * stride));
+  StoreU(LowerHalf(total.result()), half, out);
+  StoreU(UpperHalf(half, total.result()), half, out + second);
+}
+#endif
+
 template <Fold Kind, class T>
 void fold_band(const T* top, const T* x, std::int64_t rows, std::int64_t stride, std::int64_t columns, T* out) {
+#if HWY_TARGET == HWY_AVX2
+  if (columns >= kLanes<T> / 2 && columns < kLanes<T>)
+    return fold_overlapping_halves<Kind>(top, x, rows, stride, columns, out);
+#endif
   constexpr std::int64_t kWidth = 4 * kLanes<T>;
   for (; columns > kWidth; columns -= kWidth, top += kWidth, x += kWidth, out += kWidth)
     fold_columns<Kind, 4>(top, x, rows, stride, kLanes<T>, out);
