@@ -224,20 +224,27 @@ HWY_INLINE V softplus_excess(V x) {
   return IfThenElse(IsNaN(x), x, Log1p(DFromV<V>(), exp_of_nonpositive(Neg(Abs(x)))));
 }
 
+/// The first stage of a float's erf: a Chebyshev interpolant of log(erfc(|x|)), from 1 to 4.
 template <class V>
-HWY_INLINE V erf(V x) {
-  if constexpr (kIsFloat<V>) {
-    // Chebyshev interpolants: of erf(x) / x in x^2 up to 1, and of log(erfc(x)) in x - 1 from there to 4.
-    constexpr float kNear[] = {1.12837917F,    -0.376126267F,    0.112835947F,   -0.026854212F,
-                               0.00518908742F, -0.000801686429F, 7.87587508e-05F};
-    constexpr float kFar[] = {-1.8496055F,    -2.63896807F,    -0.843100849F,    -0.0415904572F,  0.0101048603F,
-                              -0.0020817321F, 0.000336385937F, -3.84546458e-05F, 2.63924393e-06F, -7.58268759e-08F};
-    const V one = splat(x, 1);
-    const V far = Sub(one, exp_of_nonpositive(polynomial(Sub(Min(Abs(x), splat(x, 4)), one), kFar)));
-    return IfThenElse(Gt(Abs(x), one), CopySign(far, x), Mul(x, polynomial(Mul(x, x), kNear)));
-  } else {
-    return repaired(x, x, FirstN(DFromV<V>(), 0), std::erf);
-  }
+HWY_INLINE V log_erfc(V x) {
+  constexpr float kFar[] = {-1.8496055F,    -2.63896807F,    -0.843100849F,    -0.0415904572F,  0.0101048603F,
+                            -0.0020817321F, 0.000336385937F, -3.84546458e-05F, 2.63924393e-06F, -7.58268759e-08F};
+  return polynomial(Sub(Min(Abs(x), splat(x, 4)), splat(x, 1)), kFar);
+}
+
+/// The second stage. Up to 1 it takes an interpolant of erf(x) / x in x^2 instead.
+template <class V>
+HWY_INLINE V erf_given_log_erfc(V x, V logarithm) {
+  constexpr float kNear[] = {1.12837917F,    -0.376126267F,    0.112835947F,   -0.026854212F,
+                             0.00518908742F, -0.000801686429F, 7.87587508e-05F};
+  const V one = splat(x, 1);
+  const V far = Sub(one, Exponential<V>(logarithm).value());
+  return IfThenElse(Gt(Abs(x), one), CopySign(far, x), Mul(x, polynomial(Mul(x, x), kNear)));
+}
+
+template <class V>
+HWY_INLINE V erf_by_lanes(V x) {
+  return repaired(x, x, FirstN(DFromV<V>(), 0), std::erf);
 }
 
 /// Highway has no pow, and exp(y log x) loses too many digits.

@@ -38,6 +38,28 @@ PointwiseLoops loops(const char* op, Function /*function*/) {
   return {op, loop<float, Inputs, Function>, loop<double, Inputs, Function>};
 }
 
+// In one pass, each vector's chain of steps would be too long for the processor to overlap it with the next.
+void erf_of_floats(void* out, const void* const* in, std::int64_t count) {
+  constexpr std::int64_t kBlock = 256;
+  HWY_ALIGN float logarithms[kBlock];
+  for (std::int64_t first = 0; first < count; first += kBlock) {
+    const float* x = static_cast<const float*>(in[0]) + first;
+    float* y = static_cast<float*>(out) + first;
+    const std::int64_t block = std::min(kBlock, count - first);
+    for_each_vector<float>(block, [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
+      Store(log_erfc(load(x + i, length)), Tag<float>(), logarithms + i);
+    });
+    for_each_vector<float>(block, [&](std::int64_t i, std::int64_t length) REEL_LAMBDA {
+      store(erf_given_log_erfc(load(x + i, length), Load(Tag<float>(), logarithms + i)), y + i, length);
+    });
+  }
+}
+
+void erf_of_doubles(void* out, const void* const* in, std::int64_t count) {
+  const auto each = [](auto x) REEL_LAMBDA { return erf_by_lanes(x); };
+  transform<double, decltype(each)>(static_cast<double*>(out), count, in[0]);
+}
+
 // Comparisons give 1 and 0 in the inputs' type.
 template <class V, class M>
 HWY_INLINE V truth(V like, M mask) {
@@ -86,7 +108,7 @@ HWY_INLINE V normal_share(V x, V height) {
     const V tail = Mul(polynomial(t, kTail), Mul(t, height));
     return IfThenElse(Gt(x, splat(x, 0)), Sub(one, tail), tail);
   } else {
-    return Mul(Add(one, erf(Mul(x, splat(x, kRootHalf)))), splat(x, 0.5));
+    return Mul(Add(one, erf_by_lanes(Mul(x, splat(x, kRootHalf)))), splat(x, 0.5));
   }
 }
 
@@ -305,7 +327,7 @@ void fill(Table& table) {
       REEL_UNARY("rsqrt", Div(splat(x, 1), sqrt(x))),
       REEL_UNARY("sin", sin(x)),
       REEL_UNARY("cos", cos(x)),
-      REEL_UNARY("erf", erf(x)),
+      {"erf", erf_of_floats, erf_of_doubles},
       REEL_UNARY("tan", Div(sin(x), cos(x))),
       REEL_UNARY("asin", within(x, -1, 1, Asin(DFromV<decltype(x)>(), x), std::asin)),
       REEL_UNARY("acos", within(x, -1, 1, Acos(DFromV<decltype(x)>(), x), std::acos)),
