@@ -110,10 +110,12 @@ HWY_INLINE void fill_by_vectors(T* out, std::int64_t count, const Value& value) 
         count, [&](std::int64_t i, std::int64_t length) REEL_LAMBDA { store(value(i, length), out + i, length); });
   }
   const Vector<T> first = value(0, kStep);
-  const Vector<T> last = value(count - kStep, kStep);
   std::int64_t i = kStep - static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(out) / sizeof(T) % kStep);
 #pragma GCC unroll 2
-  for (; i < count - kStep; i += kStep) store(value(i, kStep), out + i, kStep);
+  for (; i < count - 2 * kStep; i += kStep) store(value(i, kStep), out + i, kStep);
+  // Read before the store that may overlap it, but no sooner: out of order, it would upset the processor's fetching.
+  const Vector<T> last = value(count - kStep, kStep);
+  store(value(i, kStep), out + i, kStep);
   store(first, out, kStep);
   store(last, out + count - kStep, kStep);
 }
