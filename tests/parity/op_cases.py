@@ -314,6 +314,7 @@ for name in ["max_pool2d", "avg_pool2d"]:
     function(name, lambda x, *p, name=name: getattr(nnf, name)(x, p[:2], p[2:4], p[4:]))
 function("standardize", standardize)
 function("layer_norm", lambda x, weight, bias, *shape: nnf.layer_norm(x, shape, weight, bias, 0.05))
-function("batch_norm in training", batch_norm(True))
+# PyTorch refuses a batch with one value a channel.
+function("batch_norm in training", batch_norm(True), unless=lambda x, *_: x.numel() == x.shape[1])
 function("batch_norm in evaluation", batch_norm(False))
 function("batch_norm running statistics", running_statistics)
